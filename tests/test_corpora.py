@@ -20,7 +20,7 @@ def test_a_manifest_as_windows_saves_it(tmp_path):
     line = '{"Key": 7, "WAV": "b.wav", "txt": "a\u2028b", "Start": "1.5", "end": 2, "Scene": "car"}'
     first, second = read_manifest(write(tmp_path / "m", f"\ufeff{GOOD}\r\n\r\n{line}\r\n"))
     assert (first.wav, first.txt) == (tmp_path / "audio/a.wav", "héllo")
-    assert (second.key, second.start, second.model_extra) == ("7", 1.5, {"Scene": "car"})
+    assert (second.key, second.start, second.extra) == ("7", 1.5, {"Scene": "car"})
     write_manifest(tmp_path / "copy", [first, second])
     assert read_manifest(tmp_path / "copy") == [first, second]
 
@@ -31,7 +31,7 @@ def test_a_manifest_as_windows_saves_it(tmp_path):
         ('{"key": "b", "wav"', "Invalid JSON"),
         ('{"key": "b", "wav": "b.wav"}', "'txt' is missing"),
         ('{"key": "b", "wav": "b", "txt": "", "start": 2, "end": 1}', "'end' is not after 'start'"),
-        ("[1]", "Input should be an object"),
+        ("[1]", "it is not a JSON object"),
     ],
 )
 def test_a_broken_line_is_named(tmp_path, line, cause):

@@ -1,8 +1,10 @@
 """Reading and writing what users keep, so that a crash or a newer format loses nothing."""
 
+import gzip
 import json
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +12,36 @@ from typing import Any
 
 from harken.errors import HarkenError
 
+DEFAULT_ENCODING = "utf-8-sig"
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
+    return "".join(read_lines(path, encoding))
+
+
+def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
+    """The lines of a text file, or of a gzipped one, each with its line feed."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with opener(path, "rt", encoding=encoding) as file:
+            for line in file:
+                if "\0" in line:  # UTF-16 without a byte order mark passes for UTF-8.
+                    raise UnicodeError
+                # Files that were joined have a mark in the middle, too.
+                yield line.removeprefix("\ufeff") or "\n"
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise HarkenError(f"{path}: not a whole gzip file") from None
     except OSError as error:
         raise HarkenError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise HarkenError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except UnicodeError:
+        raise HarkenError(
+            f"{path}: not {encoding.upper().removesuffix('-SIG')} text; save it as UTF-8, or name "
+            "its encoding with the --encoding option of harken prepare"
+        ) from None
+    except LookupError:
+        raise HarkenError(
+            f"--encoding: '{encoding}' is not a known encoding, such as utf-16, gb18030 or cp1252"
+        ) from None
 
 
 def read_json(path: Path) -> Any:

@@ -2,26 +2,30 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
+from numpy.typing import NDArray
 
 from harken.audio.samples import Resampler, Samples, as_samples, check_sample_rate
+from harken.audio.span import FileSpan
 from harken.errors import HarkenError
 
 logger = logging.getLogger(__name__)
 
 Block = tuple[Samples, int]
 """Some samples and their rate."""
+Pcm = NDArray[Any]
+"""Shaped (time, channels), in the decoder's own sample type."""
 
 # With no protocol allowed, a playlist that poses as audio can open no file or address.
 MEDIA_ONLY = {"protocol_whitelist": "none"}
@@ -33,6 +37,12 @@ PCM16_WAV_HEADER = re.compile(
 )
 
 
+class AudioInfo(NamedTuple):
+    sample_rate: int
+    channels: int
+    seconds: float
+
+
 @dataclass(frozen=True, slots=True)
 class Clip:
     """A file, or the part of it from `start` to `end` seconds. Channels count from 0."""
@@ -41,9 +51,37 @@ class Clip:
     start: float = 0.0
     end: float | None = None
     channel: int | None = None
+    span: tuple[int, int] | None = None
+    """The offset and size in bytes of the audio, where `path` is a tar file."""
 
     def blocks(self) -> Iterator[Block]:
         """Decode piece by piece, so that memory does not grow with the file."""
+        return self._converted(lambda pcm: _mono(pcm, self.channel))
+
+    def channel_blocks(self) -> Iterator[Block]:
+        """Like `blocks`, but shaped (time, channels), with every channel whatever `channel` is."""
+        return self._converted(lambda pcm: np.stack([as_samples(side) for side in pcm.T]).T)
+
+    def read(self, sample_rate: int) -> Samples:
+        resampler = Resampler(sample_rate)
+        pieces = [resampler.push(*block) for block in self.blocks()]
+        return np.concatenate([*pieces, resampler.flush()])
+
+    def info(self) -> AudioInfo:
+        """The file's rate and channels and the clip's duration, from the header if there is one."""
+        with self._open() as container:
+            stream, whole = container.streams.audio[0], container.duration
+            rate, channels = stream.sample_rate, stream.channels
+        if whole is None:
+            seconds = sum(len(samples) / rate for samples, rate in self.blocks())
+        else:
+            seconds = max(min(whole / av.time_base, self.end or np.inf) - self.start, 0.0)
+        return AudioInfo(rate, channels, seconds)
+
+    def seconds(self) -> float:
+        return self.info().seconds
+
+    def _converted(self, convert: Callable[[Pcm], Samples]) -> Iterator[Block]:
         with self._open() as container:
             origin = None
             if self.start > SEEK_PREROLL_SECONDS:
@@ -55,38 +93,26 @@ class Clip:
             for frames in _joined(_decoded(container, self.path), size):
                 if now is None:
                     now = 0.0 if origin is None else (frames[0].time or 0) - origin
-                samples, rate = _mono(frames, self.channel), frames[0].sample_rate
+                pcm, rate = _pcm(frames), frames[0].sample_rate
                 first = max(round((self.start - now) * rate), 0)
                 last = None if self.end is None else max(round((self.end - now) * rate), 0)
-                if first < len(samples):
+                if first < len(pcm):
                     reached = True
-                    yield samples[first:last], rate
-                if last is not None and last <= len(samples):
+                    yield convert(pcm[first:last]), rate
+                if last is not None and last <= len(pcm):
                     return
-                now += len(samples) / rate
+                now += len(pcm) / rate
             if not reached:
                 raise HarkenError(f"the audio ends before {self.start:g} s, where it should start")
-
-    def read(self, sample_rate: int) -> Samples:
-        resampler = Resampler(sample_rate)
-        pieces = [resampler.push(*block) for block in self.blocks()]
-        return np.concatenate([*pieces, resampler.flush()])
-
-    def seconds(self) -> float:
-        """The duration, from the header where there is one."""
-        with self._open() as container:
-            whole = container.duration
-        if whole is None:
-            return sum(len(samples) / rate for samples, rate in self.blocks())
-        return max(min(whole / av.time_base, self.end or np.inf) - self.start, 0.0)
 
     @contextmanager
     def _open(self) -> Iterator[InputContainer]:
         # FFmpeg gets an open file, so that it never takes a name for an address.
         with _blaming(self.path), self.path.open("rb") as file:
-            if not file.peek():
+            if not file.peek() or (self.span and not self.span[1]):
                 raise HarkenError("the file is empty")
-            with _open_media(file) as container:
+            source = file if self.span is None else cast(BinaryIO, FileSpan(file, *self.span))
+            with _open_media(source) as container:
                 if (self.channel or 0) >= max(container.streams.audio[0].channels, 1):
                     raise HarkenError(f"it has no channel {self.channel}; channels count from 0")
                 yield container
@@ -109,7 +135,7 @@ def read_pipe(pipe: BufferedReader, raw_rate: int | None = None) -> Iterator[Blo
         source = cast(BinaryIO, SimpleNamespace(read=pipe.read1))
         with _open_media(source, None if raw_rate is None else "s16le", options) as container:
             for frame in _decoded(container, "standard input"):
-                yield _mono([frame]), frame.sample_rate
+                yield _mono(_pcm([frame])), frame.sample_rate
 
 
 @contextmanager
@@ -170,9 +196,12 @@ def _joined(frames: Iterable[av.AudioFrame], size: int) -> Iterator[list[av.Audi
             yield run
 
 
-def _mono(frames: Sequence[av.AudioFrame], channel: int | None = None) -> Samples:
+def _pcm(frames: Sequence[av.AudioFrame]) -> Pcm:
     samples = np.concatenate([frame.to_ndarray() for frame in frames], axis=1)
     channels = frames[0].layout.nb_channels
-    samples = samples.T if frames[0].format.is_planar else samples.reshape(-1, channels)
-    mixed = channel is None or channel >= channels  # A joined part may have fewer.
-    return as_samples(samples if mixed else samples[:, channel])
+    return samples.T if frames[0].format.is_planar else samples.reshape(-1, channels)
+
+
+def _mono(pcm: Pcm, channel: int | None = None) -> Samples:
+    mixed = channel is None or channel >= pcm.shape[1]  # A joined part may have fewer.
+    return as_samples(pcm if mixed else pcm[:, channel])

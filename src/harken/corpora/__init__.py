@@ -26,7 +26,7 @@ def read_manifests(path: Path) -> Splits:
 READERS = (read_an4, read_manifests, read_librispeech)
 
 
-def read_corpus(path: Path) -> Splits:
+def read_corpus(path: Path, encoding: str = "utf-8-sig") -> Splits:
     if not path.exists():
         raise HarkenError(f"{path}: No such file or directory")
     for reader in READERS:
