@@ -45,6 +45,7 @@ def evaluate(
     on_utterance: Callable[[], object] = lambda: None,
 ) -> Evaluation:
     evaluation = Evaluation()
+    normalise = recognizer.backend.units.normaliser
     started = time.perf_counter()
     results = recognizer.transcribe_many(
         (u.clip for u in utterances), (u.speaker for u in utterances)
@@ -53,7 +54,7 @@ def evaluate(
         if isinstance(result, HarkenError):
             evaluation.failures.append(result)
         else:
-            evaluation.counts.add(utterance.txt, result.text)
+            evaluation.counts.add(normalise(utterance.txt), normalise(result.text))
             evaluation.results.append((utterance, result))
             evaluation.audio_seconds += result.duration
         on_utterance()

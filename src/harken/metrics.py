@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
+from harken.text.scripts import WORD
+
 
 @dataclass
 class ErrorCounts:
@@ -45,7 +47,10 @@ def word_delays(
 
 
 def scored_words(text: str) -> list[str]:
-    """Letter case and punctuation are not heard, so they are not scored. Apostrophes spell."""
+    """Letter case and punctuation are not heard, so they are not scored. Apostrophes spell.
+
+    Each Chinese or Japanese character is a word, so mixed text gets the mixed error rate.
+    """
     folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
     spoken = (" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in folded)
-    return [word for token in "".join(spoken).split() if (word := token.strip("'"))]
+    return [word for token in WORD.findall("".join(spoken)) if (word := token.strip("'"))]

@@ -1,15 +1,12 @@
 """What a stream or a file gives."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from harken.search.base import Token
-from harken.text.units import UNSPACED, Units
-
-# Where a script has no spaces, each character gets its own time.
-WORD = re.compile(f"[{UNSPACED}]|[^ {UNSPACED}]+")
+from harken.text.scripts import WORD
+from harken.text.units import Units
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harken.search.base import Floats, Search, Token
-from harken.text.units import Units, needs_space
+from harken.text.scripts import needs_space
+from harken.text.units import Units
 
 # Ends are looked for at fixed frames, so that they do not depend on how the audio arrived.
 CHECK_SECONDS = 0.32

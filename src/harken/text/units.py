@@ -1,9 +1,6 @@
 """The model's alphabet: characters, words or BPE pieces, learnt from the training text."""
 
 import io
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +12,13 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from harken.errors import HarkenError
 from harken.settings import Settings
 from harken.storage import read_json
+from harken.text.normaliser import VERBATIM, TextNormaliser
+from harken.text.scripts import WORD, is_unspaced, respace
 
 BLANK, UNKNOWN, BOUNDARY = range(3)
 """Fixed ids. BOUNDARY both starts and ends a sentence in the attention decoders."""
-SPECIAL_SYMBOLS = ("<blank>", "<unk>", "<sos/eos>")
+SPECIAL_SYMBOLS: tuple[str, ...] = ("<blank>", "<unk>", "<sos/eos>")
 WORD_START = "\u2581"
-# Chinese and Japanese are written without spaces.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 UNITS_FILE = "units.json"
 
 Kind = Literal["char", "word", "bpe"]
@@ -30,23 +27,40 @@ Kind = Literal["char", "word", "bpe"]
 class UnitsConfig(Settings):
     kind: Kind = "bpe"
     size: int = Field(500, gt=len(SPECIAL_SYMBOLS))
-    """The most BPE pieces to learn. Characters and words are all kept."""
+    """The most BPE pieces to learn. Chinese and Japanese characters are units besides these."""
 
 
 class Units(Settings):
     kind: Kind
     symbols: tuple[str, ...]
     bpe_model: Base64Bytes = b""
+    """Its pieces are the first symbols."""
+    normaliser: TextNormaliser = VERBATIM
 
     @classmethod
-    def learn(cls, texts: Sequence[str], config: UnitsConfig) -> "Units":
-        if config.kind == "bpe":
-            model = _train_bpe(texts, config.size)
-            pieces = SentencePieceProcessor(model_proto=model)
-            symbols = tuple(pieces.id_to_piece(list(range(len(pieces)))))
-            return cls.model_construct(kind="bpe", symbols=symbols, bpe_model=model)
-        counts = Counter(symbol for text in texts for symbol in _split(text, config.kind))
-        return cls(kind=config.kind, symbols=(*SPECIAL_SYMBOLS, *sorted(counts)))
+    def learn(
+        cls, texts: Iterable[str], config: UnitsConfig, normaliser: TextNormaliser = VERBATIM
+    ) -> "Units":
+        lines = [normaliser(text) for text in texts]
+        model, symbols = b"", SPECIAL_SYMBOLS
+        if config.kind == "char":
+            whole = {symbol for line in lines for symbol in line.replace(" ", WORD_START)}
+        else:
+            words = {word for line in lines for word in _words(line, normaliser)}
+            whole = {word for word in words if _is_character(word, normaliser)}
+            if config.kind == "word":
+                whole |= {WORD_START + word for word in words - whole}
+            elif words - whole:
+                rest = [" ".join(w for w in _words(s, normaliser) if w not in whole) for s in lines]
+                model = _train_bpe(rest, config.size)
+                pieces = SentencePieceProcessor(model_proto=model)
+                symbols = tuple(pieces.id_to_piece(list(range(len(pieces)))))
+        return cls.model_construct(
+            kind=config.kind,
+            symbols=(*symbols, *sorted(whole)),
+            bpe_model=model,
+            normaliser=normaliser,
+        )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -59,12 +73,25 @@ class Units(Settings):
         return len(self.symbols)
 
     def encode(self, text: str) -> list[int]:
-        if self.kind == "bpe":
-            return list(self._pieces.encode(_tidy(text)))
-        return [self._ids.get(symbol, UNKNOWN) for symbol in _split(text, self.kind)]
+        """The text is normalised first."""
+        line = self.normaliser(text)
+        if self.kind == "char":
+            return [self._ids.get(symbol, UNKNOWN) for symbol in line.replace(" ", WORD_START)]
+        if self.bpe_model and (line.isascii() or self.normaliser.verbatim):
+            return list(self._pieces.encode(line))
+        return [unit for word in _words(line, self.normaliser) for unit in self.encode_word(word)]
+
+    def encode_word(self, word: str) -> list[int]:
+        """One word that is already normalised, with no unit for a space before it."""
+        if self.kind == "char" or _is_character(word, self.normaliser):
+            return [self._ids.get(character, UNKNOWN) for character in word]
+        if self.bpe_model:
+            return list(self._pieces.encode(word))
+        return [self._ids.get(WORD_START + word, UNKNOWN)]
 
     def decode(self, ids: Iterable[int]) -> str:
-        return " ".join("".join(map(self.spelling, ids)).split())
+        text = "".join(map(self.spelling, ids))
+        return " ".join(text.split()) if self.normaliser.verbatim else respace(text)
 
     def spelling(self, unit: int) -> str:
         """The unit's text, after a space if it starts a word."""
@@ -84,21 +111,17 @@ class Units(Settings):
         return SentencePieceProcessor(model_proto=self.bpe_model)
 
 
-def needs_space(before: str, after: str) -> bool:
-    return not re.fullmatch(f"[{UNSPACED}]{{2}}", before[-1] + after[0])
+def _words(line: str, normaliser: TextNormaliser) -> list[str]:
+    return line.split() if normaliser.verbatim or line.isascii() else WORD.findall(line)
 
 
-def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def _split(text: str, kind: Kind) -> list[str]:
-    words = _tidy(text).split()
-    return [WORD_START + word for word in words] if kind == "word" else list(WORD_START.join(words))
+def _is_character(word: str, normaliser: TextNormaliser) -> bool:
+    """Such a unit has no space of its own: `respace` puts one where the script changes."""
+    return not normaliser.verbatim and is_unspaced(word)
 
 
 def _train_bpe(texts: Sequence[str], size: int) -> bytes:
-    needed = len({WORD_START, *"".join(map(_tidy, texts))} - {" "}) + len(SPECIAL_SYMBOLS)
+    needed = len({WORD_START, *"".join(texts)} - {" "}) + len(SPECIAL_SYMBOLS)
     if size < needed:
         raise HarkenError(
             f"units.size={size} is too small for the characters of this text; "
@@ -106,7 +129,7 @@ def _train_bpe(texts: Sequence[str], size: int) -> bytes:
         )
     model = io.BytesIO()
     SentencePieceTrainer.train(
-        sentence_iterator=map(_tidy, texts),
+        sentence_iterator=iter(texts),
         model_writer=model,
         model_type="bpe",
         vocab_size=size,
