@@ -1,7 +1,9 @@
 """Training, validation and test splits."""
 
 import random
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal
 
 from harken.errors import HarkenError
@@ -13,6 +15,33 @@ Splits = dict[Split, list[Utterance]]
 HELD_OUT_SHARE = 1 / 12
 MAX_HELD_OUT = 2000
 
+ROLE = re.compile(
+    r"(agent|customer|caller|callee|client|operator|advis[eo]r|rep|representative|user|assistant"
+    r"|interviewer|interviewee|respondent|participant|moderator|host|guest|doctor|patient|teacher"
+    r"|student|male|female|left|right|unknown|none|n/a|客服|客户|坐席|用户)([ _-]?[1-9])?"
+)
+NUMBERED = re.compile(r"((speaker|spk|spkr|s|channel|ch|说话人)[ _-]?)?([a-z]|\d{1,2})")
+
+
+def recording_of(utterance: Utterance) -> str:
+    return f"{utterance.wav}:{utterance.span[0]}" if utterance.span else str(utterance.wav)
+
+
+def speakers_of(utterances: Sequence[Utterance]) -> list[str | None]:
+    """Who speaks in each. None where that is unknown, or the label is a part that anyone plays."""
+    labels = [(utterance.speaker or "").strip().casefold() for utterance in utterances]
+    distinct = set(labels)
+    roles = {"", *filter(ROLE.fullmatch, distinct)}
+    numbered = set(filter(NUMBERED.fullmatch, distinct))
+    together = defaultdict(set)
+    for utterance, label in zip(utterances, labels, strict=True):
+        if label in numbered:
+            together[recording_of(utterance)].add(label)
+    # Numbers that start again in each recording are no more than one recording holds.
+    if len(together) > 1 and len(numbered) <= max(2, *map(len, together.values())):
+        roles |= numbered
+    return [None if label in roles else label for label in labels]
+
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
     """Split off some speakers for validation: the same ones whatever the training seed.
@@ -21,20 +50,77 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     """
     if len(utterances) < 2:
         raise HarkenError("one utterance is too few to hold any out; give --dev")
-    wanted = min(len(utterances) * HELD_OUT_SHARE, MAX_HELD_OUT)
-    for labels in (
-        [(u.speaker or "").strip().casefold() or str(u.wav) for u in utterances],
-        [str(u.wav) for u in utterances],
-        [str(index) for index in range(len(utterances))],
-    ):
-        groups: dict[str, list[int]] = {}
-        for index, label in enumerate(labels):
-            groups.setdefault(label, []).append(index)
-        held: set[int] = set()
-        for label in random.Random(0).sample(sorted(groups), len(groups)):
-            if len(held) < wanted and len(held) + len(groups[label]) <= max(3 * wanted, 1):
-                held.update(groups[label])
-        if held:
-            break
+    choices = (_draw(groups, len(utterances)) for groups in _groupings(utterances))
+    held = next(filter(None, choices))
     kept = [u for index, u in enumerate(utterances) if index not in held]
     return kept, [utterances[index] for index in sorted(held)]
+
+
+def assign_splits(
+    utterances: Sequence[Utterance], contents: Sequence[Hashable], held: Sequence[Split]
+) -> list[Split]:
+    """Give each a split: train, or one of `held` as far as there are speakers for them.
+
+    Unlike `hold_out`, it parts a speaker only if there is no other. Utterances with the same
+    `contents` always stay together.
+    """
+    assigned: list[Split] = ["train"] * len(utterances)
+    groups = next((g for g in _groupings(utterances, contents) if len(g) > 1), {})
+    for name in held[: max(len(groups) - 1, 0)]:
+        chosen = _draw(groups, len(utterances)) or set(min(groups.values(), key=len))
+        # A test set is not worth half of the training data.
+        if name != held[0] and 2 * (assigned.count("train") - len(chosen)) < len(utterances):
+            break
+        for index in chosen:
+            assigned[index] = name
+        groups = {label: group for label, group in groups.items() if group[0] not in chosen}
+    return assigned
+
+
+Groups = dict[str, list[int]]
+
+
+def _groupings(
+    utterances: Sequence[Utterance], contents: Sequence[Hashable] = ()
+) -> Iterator[Groups]:
+    """Ways to group the utterances, from the one that leaks least."""
+    recordings = [recording_of(utterance) for utterance in utterances]
+    voices = [s or r for s, r in zip(speakers_of(utterances), recordings, strict=True)]
+    # An agent who talks to every customer ties all the calls together.
+    if _draw(both := _linked(voices, recordings, contents), len(utterances)):
+        yield both
+    yield _linked(voices, contents)
+    yield _linked(recordings, contents)
+    yield _linked([str(index) for index in range(len(utterances))], contents)
+
+
+def _linked(labels: Sequence[str], *ties: Sequence[Hashable]) -> Groups:
+    """Group by label, and join the groups whose members share a value in one of `ties`."""
+    parents = {label: label for label in labels}
+
+    def root(label: str) -> str:
+        while parents[label] != label:
+            parents[label] = parents[parents[label]]
+            label = parents[label]
+        return label
+
+    for tie in ties:
+        firsts: dict[Hashable, str] = {}
+        for value, label in zip(tie, labels, strict=False):
+            if (first := firsts.setdefault(value, label)) != label:
+                parents[root(label)] = root(first)
+    groups: Groups = {}
+    for index, label in enumerate(labels):
+        groups.setdefault(root(label), []).append(index)
+    return groups
+
+
+def _draw(groups: Groups, total: int) -> set[int]:
+    """Some of the groups but never all, or none if each is far too large."""
+    wanted = min(total * HELD_OUT_SHARE, MAX_HELD_OUT)
+    most = min(max(3 * wanted, 1), sum(map(len, groups.values())) - 1)
+    held: set[int] = set()
+    for label in random.Random(0).sample(sorted(groups), len(groups)):
+        if len(held) < wanted and len(held) + len(groups[label]) <= most:
+            held.update(groups[label])
+    return held
