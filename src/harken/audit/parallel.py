@@ -19,7 +19,13 @@ TRIAL_SECONDS = 0.25
 # Starting the workers takes about half a second.
 WORTHWHILE_SECONDS = 2.0
 BATCH_SECONDS = 0.1
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc returns each file's arrays to the system, which costs a quarter of the time.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 26),
+}
 
 
 def quietly(share: float, status: str) -> None:
@@ -57,7 +63,7 @@ def _in_workers(
     if workers == 1:
         yield from map(function, tasks)
         return
-    pool = loky.ProcessPoolExecutor(workers, initializer=_leave_interrupts, env=ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_leave_interrupts, env=WORKER_ENVIRONMENT)
     pending: deque[Future[list[Result]]] = deque()
     try:
         for first in range(0, len(tasks), batch):

@@ -20,7 +20,7 @@ ROLE = re.compile(
     r"|interviewer|interviewee|respondent|participant|moderator|host|guest|doctor|patient|teacher"
     r"|student|male|female|left|right|unknown|none|n/a|客服|客户|坐席|用户)([ _-]?[1-9])?"
 )
-NUMBERED = re.compile(r"((speaker|spk|spkr|s|channel|ch|说话人)[ _-]?)?([a-z]|\d{1,2})")
+NUMBERED = re.compile(r"[a-z\d]|(speaker|spkr?|s|channel|ch|说话人)[ _-]?([a-z]|\d{1,2})")
 
 
 def recording_of(utterance: Utterance) -> str:
@@ -38,7 +38,10 @@ def speakers_of(utterances: Sequence[Utterance]) -> list[str | None]:
         if label in numbered:
             together[recording_of(utterance)].add(label)
     # Numbers that start again in each recording are no more than one recording holds.
-    if len(together) > 1 and len(numbered) <= max(2, *map(len, together.values())):
+    # Each side of a call may be a file of its own.
+    most = max(map(len, together.values()), default=0)
+    only_a_pair = len(numbered) <= 2 and numbered | roles >= distinct
+    if len(together) > 1 and (only_a_pair or 1 < len(numbered) <= most):
         roles |= numbered
     return [None if label in roles else label for label in labels]
 
