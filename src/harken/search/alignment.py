@@ -17,13 +17,24 @@ def frames_needed(units: Sequence[int]) -> int:
 
 def force_align(log_probs: Floats, units: Sequence[int]) -> list[int] | None:
     """The first frame of each unit on the best path through (time, units), if the text fits."""
+    if (path := best_path(log_probs, units)) is None:
+        return None
+    return list(first_frames(path).tolist())
+
+
+def best_path(log_probs: Floats, units: Sequence[int]) -> Integers | None:
+    """For each frame, the place in `units` of what it emits, or -1 for a blank."""
     if frames_needed(units) > len(log_probs):
         return None
     if not units:
-        return []
+        return np.full(len(log_probs), -1)
     states = np.full(2 * len(units) + 1, BLANK, np.int64)
     states[1::2] = units
-    return list(_best_path(log_probs, states).tolist())
+    return _best_path(log_probs, states)
+
+
+def first_frames(path: Integers) -> Integers:
+    return np.flatnonzero((path >= 0) & (np.diff(path, prepend=-1) != 0))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -42,9 +53,9 @@ def _best_path(log_probs: Floats, states: Integers) -> Integers:
             scores[state] = scores[state - jump] + log_probs[time, states[state]]
             jumps[time, state] = jump
     state = len(states) - (1 if scores[-1] > scores[-2] else 2)
-    starts = np.zeros(len(states) // 2, np.int64)
+    path = np.full(len(log_probs), -1, np.int64)
     for time in range(len(log_probs) - 1, -1, -1):
         if state % 2:
-            starts[state // 2] = time
+            path[time] = state // 2
         state -= jumps[time, state]
-    return starts
+    return path

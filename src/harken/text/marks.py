@@ -31,7 +31,7 @@ ROLES = (
 )
 ROLE = rf"(?:{ROLES})(?:[ _#-]{{0,2}}\d{{1,3}}|[ _][a-z]|(?<=[{HAN}])[a-z])?"
 # A label starts a line or a sentence, and its colon is not that of 3:30 or an address.
-NAME = r"[^\W\d_][^\s:,.!?。]{0,19}(?:\.? [^\s:,.!?。]{1,20}){0,2}"
+NAME = r"(?i:(?:mr|mrs|ms|dr|prof)\. )?[^\W\d_][^\s:,.!?。]{0,19}(?: [^\s:,.!?。]{1,20}){0,2}"
 COLON = r"(?: ?\([\d:.]+\))? ?:(?!//)(?:(?<!\d:)|(?!\d))"
 LINE_START = r"^[ \t>-]{0,8}"
 # "He said:" and "Note:" are spoken, however many lines start with them.

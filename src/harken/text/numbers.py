@@ -31,7 +31,7 @@ CURRENCIES = {
 }
 SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 # Not m, s or in, which may be other words.
-MEASURES = "kg|km/h|km|cm|mm|mg|ml|mph|lbs?|oz|ft|GB|MB|kHz|Hz"
+MEASURES = "kg|km/h|km|cm|mm|mg|ml|mph|lbs?|oz|ft|GB|MB|Hz"
 
 
 def spoken_numbers(text: str, language: str) -> str:
@@ -39,6 +39,7 @@ def spoken_numbers(text: str, language: str) -> str:
     if language in RULES and re.search(r"[\d&¼-¾⅐-⅞]", text):
         text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
         text = re.sub("[¼-¾⅐-⅞]", lambda m: " " + unicodedata.normalize("NFKC", m[0]), text)
+        text = re.sub(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}\b)|(?<=\d) (?=000\b)", ",", text)
         text = text.replace("\u2044", "/").replace("℃", "°C").replace("℉", "°F")
         for pattern, reading in RULES[language]:
             text = re.sub(pattern, reading, text)
@@ -101,7 +102,9 @@ def _ordinal(written: str) -> str:
 
 
 def _year(written: str) -> str:
-    return _read(written) if re.fullmatch(r"1[1-9]\d\d|20\d\d", written) else _amount(written)
+    if not re.fullmatch(r"1[1-9]\d\d|20\d\d", written):
+        return _amount(written)
+    return _read(written).replace(" zero ", " oh ")
 
 
 def _plural(words: str) -> str:
@@ -121,7 +124,9 @@ HALF = r"(?: ?(?P<half>[apAP])\.?[mM]\b)"
 RULES: dict[str, list[Rule]] = {
     "en": [
         ("&", " and "),
+        (r"(?<!\d)\+\d{1,3}(?:[ -]\(?\d{2,5}\)?){2,5}\b", lambda m: " plus " + _digits(m[0])),
         (r"\+(?= ?\d)", " plus "),
+        (rf"{SIGN}({AMOUNT})-\1?(?={AMOUNT})", r"\2 to \1"),
         (r"(?<=\d) ?= ?(?=-?\d)", " equals "),
         (r"#(?=\d)|\bNo\. ?(?=\d)", " number "),
         (r"(?<![^\s(])-(?=[$€£]?\d)(?<!^-)|^-(?=\d\S*$)", " minus "),
@@ -163,8 +168,11 @@ RULES: dict[str, list[Rule]] = {
         (r"(?<!\d)[1-9]\d{0,2}(?:,\d{3})+(?!\d)", lambda m: m[0].replace(",", "")),
         (rf"\d{{{LONGEST_CARDINAL + 1},}}", _chinese_digits),
         (r"(?<![\d.])0(?=[1-9][月日号點点])", ""),
-        (r"(?<=第)2(?![\d.])|(?<![\d.])2(?=[月日号楼]|年级)", "二"),
-        (r"(?<![\d.])2(?=点)", "两"),
+        (r"(?<=第)2(?![\d.])|(?<![\d.])2(?=[月日号楼]|年级|分之)", "二"),
+        (r"(?<=%)[-~](?=\d)", "到"),
+        (r"(?<![\d.])[3-9]\d00(?=年)", _chinese),  # A length of time, not a year.
+        (r"(?:(?<=[码号话])|(?<=[码号话][是为:]))\d{4,}|\d{3,4}(?=房间|室)", _chinese_digits),
+        (r"(?<![\d.])2(?=[点年])", "两"),
         (
             rf"(?:(?<![\da-zA-Z])-)?[¥$€£]?\d(?:[\d.:/%~+=-]{{0,30}}[\d%])?"
             rf"(?:°[CF]?|(?:{MEASURES})(?![a-zA-Z])|[{HAN}]{{1,2}})?",

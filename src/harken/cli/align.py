@@ -1,0 +1,127 @@
+"""`harken align`"""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from harken.cli.console import console, progress_bar
+from harken.cli.options import Model
+from harken.errors import HarkenError
+
+if TYPE_CHECKING:
+    from harken.cutting import Cut, Timeline
+
+SHOWN_CHARACTERS = 80
+
+
+def align(
+    audio: Path,
+    text: str,
+    /,
+    *,
+    model: Model = None,
+    format: Literal["text", "json"] = "text",
+    out: Path | None = None,
+    channel: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
+    speaker: str | None = None,
+    tolerance: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    encoding: str = "utf-8-sig",
+    threads: int | None = None,
+) -> None:
+    """Find when each word of a transcript is spoken, or cut a long recording into utterances.
+
+    Parameters
+    ----------
+    audio
+        An audio or video file, of any length.
+    text
+        A text file, or else the words themselves.
+    format
+        A line for each word, or one JSON object.
+    out
+        Write a manifest of utterances of 10 to 30 s instead, without what disagrees.
+    channel
+        The side of a call that the text belongs to, from 0.
+    speaker
+        Who speaks. It is written to the manifest.
+    tolerance
+        How far text and audio may differ. Above the default of 8, more is kept.
+    encoding
+        That of the text file.
+    threads
+        For the model.
+    """
+    from harken.api import load
+    from harken.cutting.pieces import cut_timeline
+    from harken.cutting.timeline import TOLERANCE, align_recording
+    from harken.manifest import Utterance, write_manifest
+    from harken.runtime.aligner import require_ctc
+    from harken.storage import atomically
+
+    if out and out.exists():
+        raise HarkenError(f"{out}: already exists; choose another name")
+    transcript = _transcript(text, encoding)
+    utterance = Utterance(audio.stem, audio, transcript, channel=channel, speaker=speaker)
+    seconds = utterance.clip.seconds() or 1.0
+    backend = load(model, threads=threads).backend
+    require_ctc(backend, f"{model}: the model")
+    with progress_bar("aligning") as show:
+        timeline = align_recording(
+            backend, utterance, tolerance or TOLERANCE, lambda done: show(done / seconds, "")
+        )
+    if out is None:
+        _print_words(audio, timeline, format)
+        return
+    result = cut_timeline(timeline, utterance)
+    _report(result, timeline.seconds)
+    if not result.utterances:
+        raise HarkenError(f"{audio}: nothing is left; check the text, and the model's language")
+    with atomically(out) as partial:
+        write_manifest(partial, result.utterances)
+
+
+def _transcript(text: str, encoding: str) -> str:
+    from harken.storage import read_text
+
+    # A mistyped name must not be aligned as words. Unlike Path's, this test takes any length.
+    if os.path.isfile(text) or re.fullmatch(r"(?is).*\.(txt|srt|vtt)|\S*/\S*[a-z]\S*", text):  # noqa: PTH113
+        return read_text(Path(text), encoding)
+    return text
+
+
+def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:
+    from harken.text.scripts import respace
+
+    entries = [entry for entry in timeline.entries if entry.word]
+    if format == "json":
+        words = [
+            {
+                "word": entry.word,
+                "start": entry.start if entry.placed else None,
+                "end": entry.end if entry.placed else None,
+                "confidence": entry.confidence,
+                "doubt": entry.doubt,
+            }
+            for entry in entries
+        ]
+        text = respace(" ".join(str(entry.word) for entry in entries))
+        whole = {"file": str(audio), "text": text, "duration": timeline.seconds, "words": words}
+        print(json.dumps(whole, ensure_ascii=False))
+    else:
+        for entry in entries:
+            times = f"{entry.start:.2f}\t{entry.end:.2f}" if entry.placed else "-\t-"
+            print(f"{times}\t{entry.word}\t{entry.confidence:.2f}\t{entry.doubt or ''}".rstrip())
+    if doubted := sum(entry.doubt is not None for entry in entries):
+        console.print(f"{doubted} of {len(entries)} words are in doubt", style="yellow")
+
+
+def _report(result: "Cut", seconds: float) -> None:
+    for start, end, txt, reason in result.left_out:
+        shown = txt if len(txt) <= SHOWN_CHARACTERS else txt[:SHOWN_CHARACTERS] + "..."
+        console.print(f"left out {start:.2f} to {end:.2f} s: {reason}: {shown or '(no text)'}")
+    kept = sum((piece.end or 0) - (piece.start or 0) for piece in result.utterances)
+    console.print(f"{len(result.utterances)} utterances hold {kept:.1f} of {seconds:.1f} s")
