@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from harken.audit.ear import Heard
 from harken.audit.findings import Entries, Entry
-from harken.audit.listening import Heard, listen
+from harken.audit.listening import listen
 from harken.audit.parallel import OnProgress
 from harken.corpora.splits import Splits, recording_of
 from harken.errors import HarkenError

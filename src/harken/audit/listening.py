@@ -6,32 +6,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
-
-from harken.audio import Clip, Samples, as_samples, files
-from harken.audit.meter import Meter, Sound
+from harken.audio import Clip, files
+from harken.audit.ear import Ear, Heard
 from harken.audit.parallel import OnProgress, parallel_map
-from harken.audit.sides import Sides, compare_sides
 from harken.errors import HarkenError
 
 # Past such a gap it is quicker to seek, and shorter passes let one recording use every core.
 GAP_SECONDS, PASS_SECONDS = 20, 600
-HELD_SAMPLES = 1 << 19
-
-
-class Hearing(NamedTuple):
-    sound: Sound
-    channel: int | None
-    """The one that was measured. None is the mix."""
-    sides: Sides = "alike"
-    lost: float | None = None
-    """The seconds that could not be decoded, if the file is damaged."""
-
-
-Heard = Hearing | str
-"""Or the reason why there is nothing to hear."""
 
 
 def listen(clips: Sequence[Clip], preferred: int | None, on_progress: OnProgress) -> list[Heard]:
@@ -68,9 +50,9 @@ def _hear(task: tuple[list[Clip], int | None]) -> list[Heard]:
     clips, preferred = task
     end = None if any(clip.end is None for clip in clips) else max(c.end or 0 for c in clips)
     whole = clips[0] if len(clips) == 1 else replace(clips[0], end=end, channel=None)
-    ears = [_Ear(clip, preferred) for clip in clips]
+    ears = [Ear(clip, preferred) for clip in clips]
     waiting, now = deque(ears), whole.start
-    active: list[_Ear] = []
+    active: list[Ear] = []
     try:
         with _damage_reports() as damage:
             for block, rate in whole.channel_blocks():
@@ -105,59 +87,3 @@ def _damage_reports() -> Iterator[list[logging.LogRecord]]:
         yield reports
     finally:
         files.logger.removeFilter(withhold)
-
-
-class _Ear:
-    """Measures one clip: its channel, or the mix and every channel."""
-
-    def __init__(self, clip: Clip, preferred: int | None) -> None:
-        self.clip, self._preferred = clip, preferred
-        self.meters: dict[int | None, Meter] = {}
-        self._held: list[Samples] = []
-        self._held_samples = 0
-        self._format = 0, 0
-
-    def take(self, block: Samples, rate: int, now: float) -> bool:
-        """Takes its part of a block that starts at `now`, and says whether it wants more."""
-        first = max(round((self.clip.start - now) * rate), 0)
-        last = len(block) + 1 if self.clip.end is None else round((self.clip.end - now) * rate)
-        self.meters = self.meters or {side: Meter() for side in self._sides(block.shape[1])}
-        if self._format != (rate, block.shape[1]) or self._held_samples > HELD_SAMPLES:
-            self._measure_held()
-        self._format = rate, block.shape[1]
-        self._held.append(block[first : max(last, 0)])
-        self._held_samples += len(self._held[-1])
-        if last <= len(block):
-            self._measure_held()
-        return last > len(block)
-
-    def hearing(self, lost: float | None) -> Heard:
-        self._measure_held()
-        if not self.meters:
-            return f"{self.clip.path}: it holds no samples"
-        if len(self.meters) == 1:
-            ((side, meter),) = self.meters.items()
-            return Hearing(meter.sound(), side, lost=lost)
-        mixed, *channels = (meter.powers for meter in self.meters.values())
-        sides, best = compare_sides(channels, mixed)
-        side = best if sides in ("one talks", "opposite") else None
-        return Hearing(self.meters[side].sound(), side, sides, lost)
-
-    def _sides(self, channels: int) -> list[int | None]:
-        side = self.clip.channel
-        if side is None and channels > 1:
-            side = self._preferred
-        if side is None:
-            return [None, *range(channels)] if channels > 1 else [None]
-        if side >= channels:
-            raise HarkenError(f"{self.clip.path}: it has no channel {side}; channels count from 0")
-        return [side]
-
-    def _measure_held(self) -> None:
-        if self._held:
-            block = np.concatenate(self._held)
-            rate, channels = self._format
-            for side, meter in self.meters.items():
-                mixed = channels > 1 and (side is None or side >= channels)
-                meter.add(as_samples(block) if mixed else block[:, (side or 0) % channels], rate)
-        self._held, self._held_samples = [], 0

@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harken.storage import read_versioned
+from harken.text.normaliser import TextNormaliser
 
 MARKER_FILE = "prepared.json"
 FORMAT_VERSION = 1
 LISTS = [f"{name}.{suffix}" for name in ("train", "dev", "test") for suffix in ("jsonl", "list")]
 
 
-def write_marker(folder: Path, lists: Sequence[Path]) -> None:
-    values = {"format_version": FORMAT_VERSION, "sha256": {f.name: _digest(f) for f in lists}}
+def write_marker(folder: Path, lists: Sequence[Path], normaliser: TextNormaliser) -> None:
+    values = {
+        "format_version": FORMAT_VERSION,
+        "text": normaliser.model_dump(),
+        "sha256": {file.name: _digest(file) for file in lists},
+    }
     (folder / MARKER_FILE).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from io import BufferedReader
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Parameter
@@ -28,6 +29,7 @@ def transcribe(
     format: Format = "text",
     raw_rate: Annotated[int | None, Parameter(show_default=False)] = None,
     speaker: str | None = None,
+    split_channels: bool = False,
     options: Decoding = None,
 ) -> int:
     """Turn audio or video files, or a live pipe, into text.
@@ -42,6 +44,8 @@ def transcribe(
         The pipe holds bare mono 16-bit samples at this rate, with no header.
     speaker
         Who speaks, for a model that is normalised by speaker and was trained on them.
+    split_channels
+        Transcribe each side of a call by itself, and give the turns with their channels.
     """
     from harken.api import load
     from harken.audio import read_pipe
@@ -52,7 +56,11 @@ def transcribe(
         raise HarkenError("- (standard input) cannot be transcribed together with files")
     if raw_rate is not None and audio != ("-",):
         raise HarkenError("--raw-rate describes standard input; give - as the audio")
+    if split_channels and audio == ("-",):
+        raise HarkenError("--split-channels needs files; standard input is read as one channel")
     recognizer = load(model, options)
+    if split_channels:
+        return max([_transcribe_sides(recognizer, name, format, len(audio) > 1) for name in audio])
     if audio == ("-",):
         # Ctrl-C stops the recorder too. Wait for the end of its pipe, and give the final text.
         signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -87,10 +95,28 @@ def stream_live(
     return stream.result()
 
 
-def _print(name: str, result: "Result", format: Format, named: bool) -> None:
+def _transcribe_sides(recognizer: "Recognizer", name: str, format: Format, named: bool) -> int:
+    from harken.runtime.turns import transcribe_channels, turns_of
+
+    try:
+        results = transcribe_channels(recognizer, Path(name))
+    except HarkenError as error:
+        report(error)
+        return 1
+    if format == "json":
+        for channel, result in enumerate(results):
+            _print(name, result, format, named, channel=channel)
+    else:
+        for turn in turns_of(results):
+            line = f"channel {turn.channel}: {turn.text}"
+            print(f"{name}\t{line}" if named else line, flush=True)
+    return 0
+
+
+def _print(name: str, result: "Result", format: Format, named: bool, **labels: int) -> None:
     if format == "json":
         words = [asdict(word) for word in result.words]
-        entry = {"file": name, "text": result.text, "duration": result.duration, "words": words}
-        print(json.dumps(entry, ensure_ascii=False), flush=True)
+        entry = {"text": result.text, "duration": result.duration, "words": words}
+        print(json.dumps({"file": name, **labels, **entry}, ensure_ascii=False), flush=True)
     else:
         print(f"{name}\t{result.text}" if named else result.text, flush=True)

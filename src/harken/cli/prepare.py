@@ -1,0 +1,119 @@
+"""`harken prepare`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from harken.cli.console import progress_bar
+from harken.errors import HarkenError
+
+if TYPE_CHECKING:
+    from harken.preparation.summary import Summary
+
+EXAMPLES_A_KIND = 3
+LINE_CHARACTERS = 300
+CHANNEL_NAMES = {"left": "0", "right": "1"}
+
+
+def prepare(
+    source: Path,
+    /,
+    *,
+    out: Path,
+    encoding: Annotated[str, Parameter(show_default=False)] = "utf-8-sig",
+    language: str | None = None,
+    verbatim: bool = False,
+    channel: str | None = None,
+    trim: bool = False,
+    align_with: Path | None = None,
+    max_seconds: float = 40.0,
+    split: Literal["train", "dev", "test"] | None = None,
+    shards: bool = False,
+    in_place: bool = False,
+) -> None:
+    """Check recordings and transcripts, and write them as a folder to train on.
+
+    Parameters
+    ----------
+    source
+        A folder of audio with transcripts or subtitles, a table, a manifest or a known corpus.
+    out
+        The folder to write. It must not hold anything yet.
+    encoding
+        Of the source's text, if it is not UTF-8: such as utf-16, gb18030 or cp1252.
+    language
+        A code such as en, zh or de. Without it, the language is told from the transcripts.
+    verbatim
+        Keep the transcripts as they are written, with their case, punctuation and digits.
+    channel
+        The side of a call that the transcripts mean: 0 or left, 1 or right, or mix for both.
+    trim
+        Cut off the silence before and after the speech.
+    align_with
+        A model with a CTC head, with which to cut the utterances that are too long.
+    max_seconds
+        The longest utterance to train on.
+    split
+        Put everything in this split, and make no others.
+    shards
+        Write tar shards, which training streams, instead of manifests.
+    in_place
+        Refer to the audio where it is, instead of linking or copying it.
+    """
+    from harken.preparation import prepare as preparation
+
+    if shards and in_place:
+        raise HarkenError("shards hold their own audio, so --shards cannot go with --in-place")
+    values = {
+        "encoding": encoding,
+        "text": {"language": language, "verbatim": verbatim},
+        "channel": _channel(channel),
+        "trim": trim,
+        "max_seconds": max_seconds,
+        "split": split,
+        "audio": "shards" if shards else "in place" if in_place else "linked",
+    }
+    settings = preparation.Preparation.parse(values, "options")
+    aligner = None
+    if align_with is not None:
+        from harken.api import load
+
+        aligner = load(align_with, method="ctc-greedy").backend
+    with progress_bar("preparing") as on_progress:
+        summary = preparation.prepare(source, out, settings, aligner, on_progress)
+    _print(summary, out)
+
+
+def _channel(given: str | None) -> int | str | None:
+    name = given and CHANNEL_NAMES.get(given.lower(), given.lower())
+    if name is None or name == "mix":
+        return name
+    if not name.isdecimal():
+        raise HarkenError(f"--channel: give a number from 0, left, right or mix, not '{given}'")
+    return int(name)
+
+
+def _print(summary: "Summary", out: Path) -> None:
+    from harken.preparation.lists import LEFT_OUT_FILE, WARNINGS_FILE
+    from harken.preparation.page import PAGE_FILE
+    from harken.preparation.summary import HEADINGS, visible
+
+    lines = [
+        f"{name:5}  " + "  ".join(map(str.rjust, figures, map(len, HEADINGS[1:])))
+        for name, *figures in (HEADINGS, *summary.rows)
+    ]
+    rates = (f"{rate} ({count:,})" for rate, count in summary.rates.most_common())
+    lines += ["", f"sample rates: {'; '.join(rates)}", summary.text, ""]
+    for group in summary.groups:
+        lines.append(f"{group.kind}: {len(group.findings):,} {group.outcome}")
+        lines += [f"  {f.utterance.key}: {f.detail}" for f in group.findings[:EXAMPLES_A_KIND]]
+        if (more := len(group.findings) - EXAMPLES_A_KIND) > 0:
+            name = LEFT_OUT_FILE if group.left_out else WARNINGS_FILE
+            lines.append(f"  and {more:,} more, in {out / name}")
+    lines.append(
+        f"kept {len(summary.seconds):,} ({summary.warned:,} with a warning), "
+        f"left out {summary.left_out:,}; see {out / PAGE_FILE}"
+    )
+    for line in lines:
+        print(visible(line, LINE_CHARACTERS + len(str(out))))

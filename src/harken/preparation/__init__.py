@@ -1,0 +1,1 @@
+"""The work of `harken prepare`: any corpus in, checked manifests and an audit out."""

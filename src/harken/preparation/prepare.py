@@ -1,0 +1,145 @@
+"""Reads, checks, cuts and splits a corpus, and writes it as one folder."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from harken.audit.channels import Channel, measure_splits
+from harken.audit.checks import MAX_SECONDS, judge
+from harken.audit.findings import Audit, Entries, Entry
+from harken.audit.marker import write_marker
+from harken.audit.parallel import OnProgress, quietly
+from harken.corpora import read_corpus
+from harken.corpora.splits import Split, Splits, assign_splits, speakers_of
+from harken.cutting.pieces import LONGEST_SECONDS
+from harken.errors import HarkenError
+from harken.manifest import Utterance, write_manifest
+from harken.preparation.audio_folder import gather_audio
+from harken.preparation.lists import write_findings
+from harken.preparation.page import write_page
+from harken.preparation.shards import write_shards
+from harken.preparation.shortening import ORIGINAL_FIELD, cut_long, trim_silence
+from harken.preparation.summary import Summary, summarise, visible
+from harken.runtime.backend import Backend
+from harken.settings import Settings
+from harken.storage import DEFAULT_ENCODING, atomically, require_unused
+from harken.text.normaliser import TextConfig, TextNormaliser
+
+logger = logging.getLogger(__name__)
+
+SNR_FIELD = "snr"
+
+
+class Preparation(Settings):
+    encoding: str = DEFAULT_ENCODING
+    text: TextConfig = TextConfig()
+    channel: Channel = None
+    trim: bool = False
+    max_seconds: float = Field(MAX_SECONDS, gt=0)
+    split: Literal["train", "dev", "test"] | None = None
+    """Everything goes to this split."""
+    audio: Literal["linked", "in place", "shards"] = "linked"
+
+
+def prepare(
+    source: Path,
+    out: Path,
+    settings: Preparation,
+    aligner: Backend | None = None,
+    on_progress: OnProgress = quietly,
+) -> Summary:
+    require_unused(out)
+    if aligner is not None and settings.max_seconds < LONGEST_SECONDS:
+        raise HarkenError(
+            f"--align-with makes utterances of up to {LONGEST_SECONDS} s, "
+            "so --max-seconds cannot be less"
+        )
+    splits = _read(source, settings)
+    texts = (utterance.txt for part in splits.values() for utterance in part)
+    normaliser = TextNormaliser.for_corpus(texts, settings.text)
+    entries = measure_splits(splits, settings.channel, on_progress)
+    if aligner is not None:
+        entries = cut_long(entries, aligner, normaliser, settings.max_seconds, on_progress)
+    if settings.trim:
+        trim_silence(entries, on_progress)
+    audit = judge(entries, normaliser, settings.max_seconds, on_progress)
+    _require_usable(audit, source)
+    if settings.split is None:
+        audit = Audit(_with_missing_splits(audit.entries))
+    summary = summarise(audit, source, normaliser.describe())
+    with atomically(out) as partial:
+        partial.mkdir()
+        write_marker(partial, _write_splits(partial, audit, settings, on_progress), normaliser)
+        write_findings(partial, audit.findings)
+        write_page(partial, summary)
+    return summary
+
+
+def _read(source: Path, settings: Preparation) -> Splits:
+    splits = {name: part for name, part in read_corpus(source, settings.encoding).items() if part}
+    if not splits:
+        raise HarkenError(f"{source}: it has no utterances")
+    if settings.split is not None:
+        return {settings.split: [utterance for part in splits.values() for utterance in part]}
+    if "all" in splits and len(splits) > 1:
+        unsplit = splits.pop("all")
+        return {"train": splits.pop("train", []) + unsplit, **splits}
+    return splits
+
+
+def _require_usable(audit: Audit, source: Path) -> None:
+    if not any(audit.kept.values()):
+        ((kind, _),) = Counter(finding.kind for finding in audit.findings).most_common(1)
+        example = next(finding for finding in audit.findings if finding.kind == kind)
+        reason = visible(f"{example.utterance.key} ({kind}): {example.detail}", 1000)
+        raise HarkenError(f"{source}: no utterance can be used; for one, {reason}")
+
+
+def _with_missing_splits(entries: Entries) -> Entries:
+    """A source without splits gets all three, and a training set gets a validation set."""
+    whole: Split = "all" if "all" in entries else "train"
+    if whole not in entries or "dev" in entries:
+        return entries
+    usable = [entry for entry in entries[whole] if entry.kept]
+    utterances = [entry.utterance for entry in usable]
+    held: tuple[Split, ...] = ("dev", "test") if whole == "all" else ("dev",)
+    names = assign_splits(utterances, [entry.digest for entry in usable], held)
+    speakers = speakers_of(utterances)
+    if len({*speakers} - {None}) < len({p for p in zip(speakers, names, strict=True) if p[0]}):
+        logger.warning("there are too few speakers to keep them apart, so the splits share them")
+    made: Entries = {"train": [], "dev": [], "test": entries.get("test", [])}
+    places = iter(names)
+    for entry in entries[whole]:
+        made[next(places) if entry.kept else "train"].append(entry)
+    return {name: part for name, part in made.items() if part}
+
+
+def _write_splits(
+    folder: Path, audit: Audit, settings: Preparation, on_progress: OnProgress
+) -> list[Path]:
+    splits = {
+        name: utterances
+        for name, part in audit.entries.items()
+        if (utterances := [_as_written(entry) for entry in part if entry.kept])
+    }
+    if settings.audio == "shards":
+        return [write_shards(folder, name, part, on_progress) for name, part in splits.items()]
+    if settings.audio == "linked":
+        gather_audio(folder, [u for part in splits.values() for u in part], on_progress)
+    manifests = {folder / f"{name}.jsonl": part for name, part in splits.items()}
+    for path, part in manifests.items():
+        write_manifest(path, part)
+    return list(manifests)
+
+
+def _as_written(entry: Entry) -> Utterance:
+    utterance, extra = entry.utterance, dict(entry.utterance.extra)
+    if entry.text != utterance.txt:
+        extra.setdefault(ORIGINAL_FIELD, utterance.txt)
+    if entry.sound:
+        extra[SNR_FIELD] = round(entry.sound.snr, 1)
+    return replace(utterance, txt=entry.text, extra=extra)
