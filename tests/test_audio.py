@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from harken.errors import HarkenError
 FORMATS = [
     ("wav", "pcm_u8", 8000),
     ("wav", "pcm_mulaw", 8000),
+    ("wav", "pcm_alaw", 8000),
     ("wav", "pcm_s16le", 16000),
+    ("wav", "pcm_f64le", 11025),
     ("wav", "pcm_s24le", 44100),
     ("wav", "pcm_s32le", 48000),
     ("wav", "pcm_f32le", 22050),
@@ -50,6 +53,36 @@ def test_channels_are_mixed_or_chosen(tmp_path):
     np.testing.assert_allclose(Clip(path, channel=1).read(8000), tone(8000), atol=1e-4)
     with pytest.raises(HarkenError, match="no channel 2"):
         Clip(path, channel=2).read(8000)
+
+
+def test_all_channels_are_decoded_at_once(tmp_path):
+    sides = np.stack([tone(8000, 2), tone(8000, 2, hertz=200)])
+    clip = Clip(write_audio(tmp_path / "a.flac", sides, 8000, "flac"), 0.75, 1.5, channel=1)
+    assert clip.info() == (8000, 2, 0.75)
+    decoded = np.concatenate([block for block, _ in clip.channel_blocks()])
+    np.testing.assert_allclose(decoded, sides.T[6000:12000], atol=1e-4)
+
+
+@pytest.mark.parametrize(("tag", "dtype", "scale"), [(1, "<i2", 2**15), (3, "<f4", 1)])
+def test_extensible_wav_with_speech_on_the_right_only(tmp_path, tag, dtype, scale):
+    data = (np.stack([np.zeros(8000), tone(8000)], axis=1) * scale).astype(dtype)
+    bits, frame = 8 * data.itemsize, 2 * data.itemsize
+    form = struct.pack("<HHIIHHHHIH", 0xFFFE, 2, 8000, 8000 * frame, frame, bits, 22, bits, 3, tag)
+    form += bytes.fromhex("000000001000800000aa00389b71")
+    body = b"WAVEfmt " + struct.pack("<I", 40) + form + b"data" + struct.pack("<I", data.nbytes)
+    path = tmp_path / "a.wav"
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(body) + data.nbytes) + body + data.tobytes())
+    np.testing.assert_allclose(Clip(path).read(8000), tone(8000) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(("suffix", "codec", "rate"), FORMATS)
+def test_a_span_of_a_file_is_decoded_as_a_file(tmp_path, suffix, codec, rate):
+    path = write_audio(tmp_path / f"a.{suffix}", tone(rate, 2), rate, codec)
+    data = path.read_bytes()
+    (tmp_path / "packed").write_bytes(b"before" + data + data)
+    for times in [(0, None), (1, 1.5)]:
+        packed = Clip(tmp_path / "packed", *times, span=(6, len(data)))
+        np.testing.assert_array_equal(packed.read(16000), Clip(path, *times).read(16000))
 
 
 def test_a_clip_past_the_end_is_refused(tmp_path):

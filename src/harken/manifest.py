@@ -3,20 +3,21 @@
 import gc
 import json
 import math
-import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-from pydantic_core import from_json
+from typing import Any, TypeVar
 
 from harken.audio import Clip
 from harken.errors import HarkenError
-from harken.storage import DEFAULT_ENCODING, read_lines
+from harken.storage import DEFAULT_ENCODING, Record, exists, read_records
 
-FIELDS = ("key", "wav", "txt", "start", "end", "channel", "speaker", "duration", "span")
+T = TypeVar("T")
+
+NO_FIELDS: Mapping[str, Any] = {}  # Shared, since an empty dict for each line adds up.
+MAX_INDEX = 2**53
 
 
 @dataclass(slots=True)
@@ -40,53 +41,41 @@ class Utterance:
         return Clip(self.wav, self.start or 0.0, self.end, self.channel, self.span)
 
 
+FIELDS = dict.fromkeys(each.name for each in fields(Utterance) if each.name != "extra")
+
+
 def read_manifest(path: Path, encoding: str = DEFAULT_ENCODING) -> list[Utterance]:
     """Relative audio paths start at the manifest's folder."""
     locate = locator(path.parent)
-    return read_records(path, encoding, lambda values: [from_fields(values, locate)])
+    return convert_records(path, encoding, lambda values: (from_fields(values, locate),))
 
 
 def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
     """Paths under the manifest's folder are written relative, so that the folder can be moved."""
-    folder = os.path.join(path.parent.absolute(), "")  # noqa: PTH118
+    folder = path.parent.absolute().as_posix().removesuffix("/") + "/"
     with path.open("w", encoding="utf-8") as file:
         for utterance in utterances:
-            wav = str(utterance.wav.absolute())
-            inside = wav.startswith(folder) and ".." not in wav[len(folder) :].split(os.sep)  # noqa: PTH206
-            values = to_fields(utterance)
-            values["wav"] = wav[len(folder) :].replace(os.sep, "/") if inside else wav
+            wav = utterance.wav.absolute().as_posix()
+            inside = "/../" not in wav[len(folder) - 1 :]
+            values = to_fields(utterance) | {"wav": wav.removeprefix(folder) if inside else wav}
             file.write(json.dumps(values, ensure_ascii=False) + "\n")
 
 
-def read_records(
-    path: Path, encoding: str, convert: Callable[[dict[str, Any]], Iterable[Utterance]]
-) -> list[Utterance]:
-    """Convert each line of a JSON Lines file, and name the line that cannot be."""
-    utterances: list[Utterance] = []
+def convert_records(path: Path, encoding: str, convert: Callable[[Record], Iterable[T]]) -> list[T]:
+    """Convert each object of a JSON Lines file, and name the line that cannot be."""
+    results: list[T] = []
     collecting = gc.isenabled()
     gc.disable()  # It would walk the growing list again and again, and find no cycles.
     try:
-        for number, line in enumerate(read_lines(path, encoding), start=1):
-            if line.isspace():
-                continue
+        for place, record in read_records(path, encoding):
             try:
-                utterances += convert(parse_record(line))
+                results += convert(record)
             except HarkenError as error:
-                raise HarkenError(f"{path}, line {number}: {error}") from None
+                raise HarkenError(f"{path}, {place}: {error}") from None
     finally:
         if collecting:
             gc.enable()
-    return utterances
-
-
-def parse_record(line: str) -> dict[str, Any]:
-    try:
-        values = from_json(line, cache_strings="keys")
-    except ValueError as error:
-        raise HarkenError(f"Invalid JSON: {str(error).split(' at line ')[0]}") from None
-    if not isinstance(values, dict):
-        raise HarkenError("it is not a JSON object")
-    return values
+    return results
 
 
 def locator(folder: Path) -> Callable[[str], Path]:
@@ -97,50 +86,50 @@ def locator(folder: Path) -> Callable[[str], Path]:
         if "\0" in name or not name:
             raise HarkenError(f"{name!r} is not the name of an audio file")
         path = folder / name
-        if "\\" in name and not os.path.exists(path):  # noqa: PTH110
+        if "\\" in name and not exists(path):
             return folder / name.replace("\\", "/")  # The list was written on Windows.
         return path
 
     return locate
 
 
-def to_fields(utterance: Utterance) -> dict[str, Any]:
+def to_fields(utterance: Utterance) -> Record:
     values = {name: value for name in FIELDS if (value := getattr(utterance, name)) is not None}
     return values | {name: value for name, value in utterance.extra.items() if name not in FIELDS}
 
 
-def from_fields(values: dict[str, Any], locate: Callable[[str], Path]) -> Utterance:
-    """Check a manifest's fields. It takes `values` apart.
-
-    This is written out because a pydantic model takes three times the time and memory.
-    """
-    extra = {}
-    for name in [name for name in values if name not in FIELDS]:
+def from_fields(values: Record, locate: Callable[[str], Path]) -> Utterance:
+    """Check a line's fields: written out, since a pydantic model for each is too slow and large."""
+    extra = NO_FIELDS
+    if not values.keys() <= FIELDS.keys():
         # A misread "Start" would silently pair a transcript with the whole recording.
-        if (folded := name.strip().lower()) in FIELDS and folded not in values:
-            values[folded] = values.pop(name)
-        else:
-            extra[name] = values.pop(name)
+        values = {
+            folded if (folded := name.strip().lower()) in FIELDS else name: value
+            for name, value in values.items()
+        }
+        extra = {name: value for name, value in values.items() if name not in FIELDS} or NO_FIELDS
     get = values.get
-    start, end = number(get("start"), "start"), number(get("end"), "end")
-    if end is not None and end <= (start or 0):
-        raise HarkenError("'end' is not after 'start'")
-    channel, speaker, span = get("channel"), get("speaker"), get("span")
+    start, end, channel, speaker = get("start"), get("end"), get("channel"), get("speaker")
+    if start is not None or end is not None:
+        start, end = as_number(start, "start"), as_number(end, "end")
+        if end is not None and end <= (start or 0):
+            raise HarkenError("'end' is not after 'start'")
+    span = get("span")
     return Utterance(
-        text(get("key"), "key"),
-        locate(text(get("wav"), "wav")),
-        text(get("txt"), "txt"),
+        as_text(get("key"), "key"),
+        locate(as_text(get("wav"), "wav")),
+        as_text(get("txt"), "txt"),
         start,
         end,
-        None if channel is None else _index(channel, "channel"),
-        None if speaker is None else text(speaker, "speaker") or None,
-        number(get("duration"), "duration"),
-        None if span is None else _span(span),
+        None if channel in (None, "") else _as_index(channel, "channel"),
+        None if speaker is None else sys.intern(as_text(speaker, "speaker")) or None,
+        as_number(get("duration"), "duration"),
+        None if span is None else _as_span(span),
         extra,
     )
 
 
-def text(value: object, name: str) -> str:
+def as_text(value: object, name: str) -> str:
     if type(value) is str:
         return value
     if type(value) in (int, float):
@@ -148,25 +137,25 @@ def text(value: object, name: str) -> str:
     raise HarkenError(f"'{name}' is missing" if value is None else f"'{name}' is not text")
 
 
-def number(value: Any, name: str) -> float | None:
+def as_number(value: Any, name: str) -> float | None:
     if value is None or value == "":
         return None
     try:
-        if 0 <= (result := float(value)) < math.inf and type(value) is not bool:
-            return result
+        if 0 <= (number := float(value)) < math.inf and type(value) is not bool:
+            return number
     except (TypeError, ValueError, OverflowError):
         pass
     raise HarkenError(f"'{name}' must be a number from 0 up, not {value!r:.40}")
 
 
-def _index(value: object, name: str) -> int:
-    result = number(value, name)
-    if result is None or not result.is_integer():
+def _as_index(value: object, name: str) -> int:
+    number = as_number(value, name)
+    if number is None or not number.is_integer() or number > MAX_INDEX:
         raise HarkenError(f"'{name}' must be a whole number from 0 up, not {value!r:.40}")
-    return int(result)
+    return int(number)
 
 
-def _span(value: object) -> tuple[int, int]:
+def _as_span(value: object) -> tuple[int, int]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise HarkenError("'span' must be an offset and a size, in bytes")
-    return _index(value[0], "span"), _index(value[1], "span")
+    return _as_index(value[0], "span"), _as_index(value[1], "span")

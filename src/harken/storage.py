@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import uuid
 import zlib
@@ -10,9 +11,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from harken.errors import HarkenError
 
 DEFAULT_ENCODING = "utf-8-sig"
+
+Record = dict[str, Any]
+
+
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it does not raise for a name that is too long or is forbidden."""
+    return os.path.exists(path)  # noqa: PTH110
 
 
 def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
@@ -22,32 +32,70 @@ def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
 def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
     """The lines of a text file, or of a gzipped one, each with its line feed."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with decoding(path, encoding), opener(path, "rt", encoding=encoding) as file:
+        for line in file:
+            if "\0" in line:  # UTF-16 without a byte order mark passes for UTF-8.
+                raise UnicodeError
+            # Files that were joined have a mark in the middle, too.
+            yield line.removeprefix("\ufeff") or "\n"
+
+
+@contextmanager
+def decoding(name: object, encoding: str) -> Iterator[None]:
+    """Around the reading of text from the file `name`."""
     try:
-        with opener(path, "rt", encoding=encoding) as file:
-            for line in file:
-                if "\0" in line:  # UTF-16 without a byte order mark passes for UTF-8.
-                    raise UnicodeError
-                # Files that were joined have a mark in the middle, too.
-                yield line.removeprefix("\ufeff") or "\n"
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise HarkenError(f"{path}: not a whole gzip file") from None
-    except OSError as error:
-        raise HarkenError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise HarkenError(
-            f"{path}: not {encoding.upper().removesuffix('-SIG')} text; save it as UTF-8, or name "
-            "its encoding with the --encoding option of harken prepare"
-        ) from None
-    except LookupError:
+        "".encode(encoding)
+    except (LookupError, ValueError):
         raise HarkenError(
             f"--encoding: '{encoding}' is not a known encoding, such as utf-16, gb18030 or cp1252"
         ) from None
-
-
-def read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise HarkenError(f"{name}: not a whole gzip file") from None
+    except OSError as error:
+        raise HarkenError(f"{name}: {error.strerror}") from None
+    except UnicodeError:
+        raise HarkenError(
+            f"{name}: not {encoding.upper().removesuffix('-SIG')} text; save it as UTF-8, or name "
+            "its encoding with the --encoding option of harken prepare"
+        ) from None
+
+
+def read_records(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[str, Record]]:
+    """The objects in JSON Lines, or in one JSON array, each with its place in the file."""
+    first = True
+    for number, line in enumerate(read_lines(path, encoding), start=1):
+        if line.isspace():
+            continue
+        if first and line.lstrip().startswith("["):
+            for index, item in enumerate(read_json(path, encoding), start=1):
+                if not isinstance(item, dict):
+                    raise HarkenError(f"{path}, item {index}: it is not a JSON object")
+                yield f"item {index}", item
+            return
+        first = False
+        try:
+            record = parse_record(line)
+        except HarkenError as error:
+            raise HarkenError(f"{path}, line {number}: {error}") from None
+        yield f"line {number}", record
+
+
+def parse_record(text: str) -> Record:
+    try:
+        record = from_json(text, cache_strings="keys")  # Several times as fast as `json.loads`.
+    except ValueError as error:
+        raise HarkenError(f"Invalid JSON: {str(error).split(' at line ')[0]}") from None
+    if not isinstance(record, dict):
+        raise HarkenError("it is not a JSON object")
+    return record
+
+
+def read_json(path: Path, encoding: str = DEFAULT_ENCODING) -> Any:
+    try:
+        return json.loads(read_text(path, encoding))
+    except (ValueError, RecursionError) as error:
         raise HarkenError(f"{path}: damaged JSON: {error}") from None
 
 

@@ -75,7 +75,8 @@ class Clip:
         if whole is None:
             seconds = sum(len(samples) / rate for samples, rate in self.blocks())
         else:
-            seconds = max(min(whole / av.time_base, self.end or np.inf) - self.start, 0.0)
+            end = np.inf if self.end is None else self.end
+            seconds = max(min(whole / av.time_base, end) - self.start, 0.0)
         return AudioInfo(rate, channels, seconds)
 
     def seconds(self) -> float:

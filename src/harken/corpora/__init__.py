@@ -1,38 +1,54 @@
 """Corpora in their own layouts, read in place."""
 
 import logging
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from harken.corpora.aishell import read_aishell
 from harken.corpora.an4 import read_an4
+from harken.corpora.common_voice import read_common_voice
+from harken.corpora.folders import by_name, is_audio, listing, walk
+from harken.corpora.kaldi import read_kaldi
 from harken.corpora.librispeech import read_librispeech
+from harken.corpora.lists import candidates, read_list, read_lists
+from harken.corpora.naming import choose_by_name, give_keys, joined, split_within, warn_of_unread
+from harken.corpora.sidecars import read_sidecars
 from harken.corpora.splits import Split, Splits
+from harken.corpora.unpaired import NO_TRANSCRIPT, warn_of_unpaired
 from harken.errors import HarkenError
-from harken.manifest import Utterance, read_manifest
+from harken.manifest import Utterance
+from harken.storage import DEFAULT_ENCODING
 
 __all__ = ["choose_split", "read_corpus", "read_split"]
 
 logger = logging.getLogger(__name__)
 
+Reader = Callable[[Path, str], Splits]
+"""It takes a path and an encoding, and returns nothing for a path that is not in its layout."""
 
-def read_manifests(path: Path) -> Splits:
-    if path.is_file():
-        return {"all": read_manifest(path)}
-    names: tuple[Split, ...] = ("train", "dev", "test")
-    files = {name: path / f"{name}.jsonl" for name in names}
-    return {name: read_manifest(file) for name, file in files.items() if file.is_file()}
+READERS: tuple[Reader, ...] = (
+    read_an4,
+    read_aishell,
+    read_common_voice,
+    read_kaldi,
+    read_list,
+    read_lists,
+)
+# These take whatever they find at any depth, so they are tried last.
+SEARCHING_READERS: tuple[Reader, ...] = (read_librispeech, read_sidecars)
 
 
-# Each returns nothing for a path that is not in its layout.
-READERS = (read_an4, read_manifests, read_librispeech)
-
-
-def read_corpus(path: Path, encoding: str = "utf-8-sig") -> Splits:
-    if not path.exists():
-        raise HarkenError(f"{path}: No such file or directory")
-    for reader in READERS:
-        if splits := reader(path):
-            return splits
-    raise HarkenError(f"{path}: not a manifest, a folder of manifests, AN4 or LibriSpeech")
+def read_corpus(path: Path, encoding: str = DEFAULT_ENCODING) -> Splits:
+    try:
+        path.stat()
+        splits = _first(path, encoding, (*READERS, _read_subfolders, *SEARCHING_READERS))
+        if not splits:
+            raise _unrecognised(path, encoding)
+    except OSError as error:
+        raise HarkenError(f"{error.filename or path}: {error.strerror}") from None
+    give_keys(splits)
+    warn_of_unpaired(splits, path)
+    return splits
 
 
 def read_split(path: Path, *wanted: Split) -> list[Utterance]:
@@ -47,6 +63,48 @@ def choose_split(splits: Splits, path: Path, *wanted: Split) -> list[Utterance]:
         raise HarkenError(f"{path}: it has no {wanted[0]} split, only {' and '.join(splits)}")
     if names[0] not in (*wanted, "all"):
         logger.warning("%s: using its %s split, as it has no other", path, names[0])
-    if not splits[names[0]]:
+    # Scored against no text, every word in an untranscribed recording would count as an error.
+    utterances = [u for u in splits[names[0]] if u.extra != NO_TRANSCRIPT]
+    if not utterances:
         raise HarkenError(f"{path}: it has no utterances")
-    return splits[names[0]]
+    return utterances
+
+
+def _first(path: Path, encoding: str, readers: Sequence[Reader]) -> Splits:
+    return next(filter(None, (reader(path, encoding) for reader in readers)), {})
+
+
+def _read_subfolders(path: Path, encoding: str) -> Splits:
+    """A folder for each split, or the one folder that an archive unpacks to."""
+    entries = listing(path)
+    folders = [entry for entry in entries if entry.is_dir()]
+    chosen = choose_by_name(folders)
+    if not chosen:
+        wraps = (
+            len(folders) == 1 and not folders[0].is_symlink() and not any(map(is_audio, entries))
+        )
+        return _first(folders[0], encoding, (*READERS, _read_subfolders)) if wraps else {}
+    found = {f: _first(f, encoding, READERS) for each in chosen.values() for f in each}
+    if not any(found.values()):
+        return {}
+    found = {f: splits or _first(f, encoding, SEARCHING_READERS) for f, splits in found.items()}
+    alike = (f for f in folders if split_within(f.name) or candidates(f) or "wav.scp" in by_name(f))
+    warn_of_unread(path, (folder for folder in alike if not found.get(folder)))
+    return joined(
+        (split_within(folder.name), utterances)
+        for folder, splits in found.items()
+        for utterances in splits.values()
+    )
+
+
+def _unrecognised(path: Path, encoding: str) -> HarkenError:
+    for file in candidates(path):
+        read_list(file, encoding)  # It raises, and says what the file lacks.
+    if is_audio(path) or any(any(map(is_audio, files)) for _, files in walk(path)):
+        return HarkenError(
+            f"{path}: audio without transcripts; put a .txt, .srt or .vtt file of the same name "
+            "beside each recording, or list them in a table"
+        )
+    if path.is_file():
+        return HarkenError(f"{path}: there is no audio file of the same name beside it")
+    return HarkenError(f"{path}: it has no audio, manifest, table or wav.scp")

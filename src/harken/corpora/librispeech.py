@@ -1,26 +1,36 @@
 """LibriSpeech: `SUBSET/SPEAKER/CHAPTER/`, each with FLAC files and one `.trans.txt`."""
 
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from harken.corpora.splits import Split, Splits
+from harken.corpora.folders import audio_by_stem, folded, walk
+from harken.corpora.keyed import read_keyed
+from harken.corpora.naming import joined, split_named
+from harken.corpora.splits import Splits
+from harken.corpora.unpaired import without_audio, without_transcript
 from harken.manifest import Utterance
-from harken.storage import read_text
-
-SPLIT_OF_PREFIX: dict[str, Split] = {"train": "train", "dev": "dev", "test": "test"}
 
 
-def read_librispeech(path: Path) -> Splits:
+def read_librispeech(path: Path, encoding: str) -> Splits:
     """`path` is the corpus, or any folder in it."""
-    splits: Splits = {}
-    # Subsets are large, so they are often links to another disk, which rglob does not follow.
-    folders = sorted(Path(folder) for folder, _, _ in os.walk(path, followlinks=True))
-    for transcript in (file for folder in folders for file in folder.glob("*.trans.txt")):
-        subset = transcript.absolute().parent.parent.parent.name
-        utterances = splits.setdefault(SPLIT_OF_PREFIX.get(subset.split("-")[0], "train"), [])
-        for line in read_text(transcript).split("\n"):
-            if line.strip():
-                key, *words = line.split()
-                wav, speaker = transcript.parent / f"{key}.flac", key.split("-")[0]
-                utterances.append(Utterance(key=key, wav=wav, txt=" ".join(words), speaker=speaker))
-    return splits
+    chapters = []
+    for folder, files in walk(path):
+        if transcripts := [file for file in files if file.name.lower().endswith(".trans.txt")]:
+            subset = split_named(folder.absolute().parent.parent.name.split("-")[0])
+            chapters.append((subset, _read_chapter(transcripts, audio_by_stem(files), encoding)))
+    return joined(chapters)
+
+
+def _read_chapter(
+    transcripts: list[Path], audio: dict[str, Path], encoding: str
+) -> Iterator[Utterance]:
+    untranscribed = dict(audio)
+    for transcript in transcripts:
+        for _, key, text in read_keyed(transcript, encoding):
+            untranscribed.pop(folded(key), None)
+            if wav := audio.get(folded(key)):
+                yield Utterance(key, wav, " ".join(text.split()), speaker=key.split("-")[0])
+            else:
+                yield without_audio(key, transcript.parent / f"{key}.flac", text)
+    for wav in sorted(untranscribed.values()):
+        yield without_transcript(Utterance(wav.stem, wav, ""))

@@ -1,0 +1,126 @@
+"""Files that list utterances: which kind one is, and which of a folder's to read."""
+
+from pathlib import Path
+
+from harken.corpora.columns import find_columns
+from harken.corpora.folders import audio_by_stem, folded, is_audio, listing
+from harken.corpora.lhotse import partner, read_cuts, read_supervisions
+from harken.corpora.naming import (
+    bare_name,
+    choose_by_name,
+    joined,
+    split_named,
+    split_within,
+    warn_of_unread,
+)
+from harken.corpora.nemo import read_nemo
+from harken.corpora.shards import TAR_NAME, read_shard, shard_lists
+from harken.corpora.sheets import NotAListError, read_json_sheet
+from harken.corpora.splits import Splits
+from harken.corpora.table import read_sheets, read_table
+from harken.errors import HarkenError
+from harken.manifest import read_manifest
+from harken.storage import read_lines, read_records
+
+JSON_SUFFIXES = (".jsonl", ".json", ".ndjson", ".list")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+# Where a folder has a list in two forms, the earlier is read.
+SUFFIXES = JSON_SUFFIXES + TABLE_SUFFIXES
+OTHER_TABLES = (".xls", ".ods", ".numbers", ".parquet", ".arrow")
+AUDIO_FIELDS = {"wav", "audio_filepath", "file_name"}
+USUAL_NAMES = ("metadata", "manifest", "data")
+
+
+def read_list(path: Path, encoding: str) -> Splits:
+    if path.is_dir() or is_audio(path) or _suffix(path) in (".srt", ".vtt"):
+        return {}
+    if _suffix(path) in OTHER_TABLES:
+        raise HarkenError(f"{path}: {_suffix(path)} files are not read; save it as CSV or XLSX")
+    if TAR_NAME.search(path.name):
+        return {"all": read_shard(path, encoding)}
+    if _suffix(path) in TABLE_SUFFIXES:
+        return read_table(path, encoding)
+    if tars := shard_lists(path, encoding):
+        return {"all": [u for tar in tars["all"] for u in read_shard(tar, encoding)]}
+    if _suffix(path) in JSON_SUFFIXES or _first_line(path, encoding)[:1] in "{[":
+        return _read_json_list(path, encoding)
+    return read_table(path, encoding)
+
+
+def read_lists(folder: Path, encoding: str) -> Splits:
+    """The lists that are named for splits or, failing that, the folder's one list."""
+    files = candidates(folder)
+    exact = {bare_name(file): file for file in reversed(files) if split_named(bare_name(file))}
+    if exact:  # What else lies beside train.jsonl is a report, or a copy in another form.
+        files = [f for f in files if split_within(f.name) and not _is_copy(f, exact)]
+    found = {}
+    for file in files:
+        try:
+            found[file] = read_list(file, encoding)
+        except NotAListError:
+            if file in exact.values():
+                raise
+    found = {f: splits for f, splits in found.items() if exact or any(splits.values())}
+    if not found:
+        return {}
+    chosen = choose_by_name(list(found))
+    usual = [file for file in found if bare_name(file) in USUAL_NAMES]
+    if usual or not chosen:
+        if len(found) > 1 and not usual:
+            names = ", ".join(file.name for file in found)
+            raise HarkenError(f"{folder}: it has several lists ({names}); name the one to read")
+        chosen = {"all": (usual or list(found))[:1]}
+    warn_of_unread(folder, (f for f in files if not any(f in each for each in chosen.values())))
+    return joined(
+        (own if split == "all" else split, utterances)
+        for split, lists in chosen.items()
+        for file in lists
+        for own, utterances in found[file].items()
+    )
+
+
+def candidates(folder: Path) -> list[Path]:
+    entries = listing(folder)
+    files = [file for file in entries if _suffix(file) in SUFFIXES and file.is_file()]
+    # Recognisers leave talk.json and talk.tsv beside talk.wav.
+    audio = audio_by_stem(entries) if files else {}
+    files = [f for f in files if folded(f.stem) not in audio or split_named(bare_name(f))]
+    # Lhotse's recordings are read with their supervisions, and its cuts would repeat both.
+    names = set(files)
+    files = [f for f in files if (pair := partner(f, "recordings")) != f and pair in names] or files
+    return sorted(files, key=lambda file: SUFFIXES.index(_suffix(file)))
+
+
+def _is_copy(file: Path, exact: dict[str, Path]) -> bool:
+    first = exact.get(bare_name(file), file)
+    return _suffix(first) != _suffix(file)
+
+
+def _read_json_list(path: Path, encoding: str) -> Splits:
+    if _first_line(path, encoding) == "{":
+        raise NotAListError(f"{path}: it is one JSON object; a manifest has an object on each line")
+    try:
+        _, first = next(read_records(path, encoding), ("", {"key": ""}))
+    except HarkenError as error:
+        raise NotAListError(str(error)) from None
+    names = {name.strip().lower() for name in first}
+    if "supervisions" in names or "tracks" in names:
+        return {"all": read_cuts(path, encoding)}
+    is_supervision = {"id", "recording_id", "duration"} <= names
+    if {"sources", "sampling_rate"} <= names or (is_supervision and not names & AUDIO_FIELDS):
+        return {"all": read_supervisions(path, encoding)}
+    if {"audio_filepath", "text"} <= names:
+        return {"all": read_nemo(path, encoding)}
+    if not {"key", "wav", "txt"} <= names and "wav" in find_columns(list(first)):
+        return read_sheets(path, [read_json_sheet(path, encoding)])
+    if not names & {"key", "wav", "txt"}:
+        raise NotAListError(f"{path}: its objects have no 'wav' and 'txt', or other usual names")
+    return {"all": read_manifest(path, encoding)}
+
+
+def _first_line(path: Path, encoding: str) -> str:
+    return next(filter(None, map(str.strip, read_lines(path, encoding))), "")
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

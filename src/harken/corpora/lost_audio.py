@@ -1,0 +1,43 @@
+"""Finding the audio that a list names loosely."""
+
+from pathlib import Path
+
+from harken.corpora.folders import audio_by_stem, folded, is_audio, listing
+from harken.manifest import Utterance, locator
+from harken.storage import exists
+
+RECIPE_DEPTH = 3
+
+
+def find_audio(folder: Path, utterances: list[Utterance]) -> None:
+    """Names may lack a suffix, differ in case, or all lie in one subfolder, such as `clips`."""
+    files = {utterance.wav for utterance in utterances}
+    missing = {file for file in files if not exists(file)}
+    found: dict[Path, Path] = {}
+    parents: dict[Path, list[Path]] = {}
+    for file in missing:
+        parents.setdefault(file.parent, []).append(file)
+    for parent, lost in parents.items():
+        found |= _matches(parent, lost)
+    if missing == files and not found and folder in parents:
+        choices = [_matches(sub, parents[folder]) for sub in listing(folder) if sub.is_dir()]
+        most = max(map(len, choices), default=0)
+        best = [choice for choice in choices if len(choice) == most]
+        found = best[0] if len(best) == 1 else {}
+    for utterance in utterances:
+        utterance.wav = found.get(utterance.wav, utterance.wav)
+
+
+def _matches(folder: Path, lost: list[Path]) -> dict[Path, Path]:
+    audio = list(filter(is_audio, listing(folder))) if exists(folder) else []
+    index = audio_by_stem(audio) | {folded(file.name): file for file in audio}
+    return {file: index[name] for file in lost if (name := folded(file.name)) in index}
+
+
+def locate_in_recipe(folder: Path, name: str) -> Path:
+    """Kaldi's and Lhotse's paths start where the recipe ran, which is above the list's folder."""
+    path = locator(folder)(name)
+    if exists(path) or not ("/" in name or "\\" in name):
+        return path
+    above = (locator(parent)(name) for parent in folder.resolve().parents[:RECIPE_DEPTH])
+    return next(filter(exists, above), path)

@@ -1,0 +1,107 @@
+"""A folder of audio, with a `.txt`, `.srt` or `.vtt` file beside each recording."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from harken.corpora.folders import AUDIO_SUFFIXES, folded, is_audio, listing, walk
+from harken.corpora.naming import joined, split_named
+from harken.corpora.splits import Split, Splits
+from harken.corpora.subtitles import read_subtitles
+from harken.corpora.unpaired import without_audio, without_transcript
+from harken.errors import HarkenError
+from harken.manifest import Utterance
+from harken.storage import read_text
+
+# Of several for one recording, the one that says most is read: voices and times, times, or text.
+TRANSCRIPT_SUFFIXES = (".vtt", ".srt", ".txt")
+LANGUAGE_TAG = re.compile(r"\.[a-z]{2,3}(?:[-_]\w+)*$", re.IGNORECASE)
+PAPERWORK = re.compile(r"(?:read.?me|licen[sc]e|copying|notice|changelog)\b", re.IGNORECASE)
+
+
+def read_sidecars(path: Path, encoding: str) -> Splits:
+    """`path` is the folder, or one recording or its subtitles."""
+    if path.is_dir():
+        files = [file for _, files in walk(path) for file in files]
+    elif is_audio(path) or path.suffix.lower() in (".vtt", ".srt"):
+        name = folded(path.name).partition(".")[0]
+        files = [file for file in listing(path.parent) if folded(file.name).startswith(name)]
+    else:
+        return {}
+    audio = list(filter(is_audio, files))
+    transcripts = [file for file in files if file.suffix.lower() in TRANSCRIPT_SUFFIXES]
+    if not path.is_dir():
+        audio, transcripts = ([path], transcripts) if is_audio(path) else (audio, [path])
+    paired, lone = _pair(audio, transcripts)
+    if not paired:
+        return {}
+    if not path.is_dir():
+        return {"all": [u for pair in paired.items() for u in _read_pair(*pair, encoding)]}
+    found = {wav: list(_read_pair(wav, paired.get(wav, []), encoding)) for wav in audio}
+    for file in lone:
+        if not PAPERWORK.match(file.name):
+            found[file] = [without_audio("", file.with_suffix(".wav"), "")]
+    splits = {file: _split_of(file, path) for file in found}
+    # Alone among other folders, "Val" or "Dev" is somebody's name.
+    if "train" not in splits.values() and not all(splits[wav] for wav in paired):
+        splits = {}
+    return joined((splits.get(file), utterances) for file, utterances in found.items())
+
+
+def _split_of(file: Path, root: Path) -> Split | None:
+    return next(filter(None, map(split_named, file.parts[len(root.parts) : -1])), None)
+
+
+def _pair(audio: list[Path], transcripts: list[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
+    """The transcripts of each recording that has any, and those of none."""
+    beside: dict[tuple[Path, str], Path] = {}
+    ranked = sorted(audio, key=lambda wav: AUDIO_SUFFIXES.index(wav.suffix.lower()))
+    for spell in (str, folded):
+        for wav in ranked:
+            beside.setdefault((wav.parent, spell(wav.name)), wav)
+            beside.setdefault((wav.parent, spell(wav.stem)), wav)
+    paired: dict[Path, list[Path]] = {}
+    strays: dict[str, list[Path]] = {}
+    for file in transcripts:
+        stems = file.stem, LANGUAGE_TAG.sub("", file.stem)
+        names = ((file.parent, spell(stem)) for stem in stems for spell in (str, folded))
+        if found := next(filter(None, map(beside.get, names)), None):
+            paired.setdefault(found, []).append(file)
+        else:
+            strays.setdefault(folded(file.stem), []).append(file)
+    # Transcripts may have a folder of their own, as long as the names leave no doubt.
+    namesakes: dict[str, list[Path]] = {}
+    for wav in audio:
+        namesakes.setdefault(folded(wav.stem), []).append(wav)
+    for stem, (wav, *others) in namesakes.items():
+        folders = {file.parent for file in strays.get(stem, [])}
+        if len(folders) == 1 and not others and wav not in paired:
+            paired[wav] = strays.pop(stem)
+    return paired, [file for files in strays.values() for file in files]
+
+
+def _read_pair(wav: Path, transcripts: list[Path], encoding: str) -> Iterator[Utterance]:
+    if not transcripts:
+        yield without_transcript(Utterance("", wav, ""))
+        return
+    transcript = _best(wav, transcripts)
+    if transcript.suffix.lower() == ".txt":
+        lines = read_text(transcript, encoding).split("\n")
+        yield Utterance("", wav, "\n".join(filter(None, map(str.strip, lines))))
+        return
+    cues = read_subtitles(transcript, encoding)
+    if not cues:
+        yield Utterance("", wav, "")
+    for cue in cues:
+        yield Utterance("", wav, cue.text, cue.start, cue.end, speaker=cue.speaker)
+
+
+def _best(wav: Path, transcripts: list[Path]) -> Path:
+    own_names = folded(wav.stem), folded(wav.name)
+    untagged = [file for file in transcripts if folded(file.stem) in own_names]
+    if not untagged and len({folded(file.stem) for file in transcripts}) > 1:
+        names = " and ".join(file.name for file in transcripts)
+        raise HarkenError(
+            f"{wav}: {names} are in different languages; keep only the one that is spoken"
+        )
+    return min(untagged or transcripts, key=lambda f: TRANSCRIPT_SUFFIXES.index(f.suffix.lower()))

@@ -1,0 +1,178 @@
+import contextlib
+import html
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from media import lay_out, values, write
+
+from harken.corpora import read_corpus
+from harken.corpora.subtitles import read_subtitles
+from harken.errors import HarkenError
+
+SRT = """1
+00:00:01,000 --> 00:00:02,500 X1:10 X2:20
+{\\an8}<i>Hello</i>
+<font color="red">there</font> <unk>
+
+2
+01:00:03,000 --> 01:00:04,000
+42
+
+3
+01:00:05,000 --> 01:00:06,000
+R&D <script>
+"""
+VTT = """WEBVTT - a talk
+Kind: captions
+
+STYLE
+::cue { color: red }
+
+intro
+00:01.000 --> 00:02.500 align:start
+<v.loud Mary Ann>Fish &amp; <c.x>chips</c> &lt;b&gt;</v>
+
+NOTE this is
+not said
+
+00:00:03.000 --> 00:00:04.000
+<v Bo>Yes <v Al>no
+
+last one
+00:05.000 --> 00:06.000
+NOTE the time
+"""
+SCROLLING = """WEBVTT
+
+00:00:00.000 --> 00:00:02.000
+\x20
+one<00:00:01.000><c> two</c>
+
+00:00:02.000 --> 00:00:02.010
+one two
+\x20
+
+00:00:02.010 --> 00:00:04.000
+one two
+three<00:00:03.000><c> four</c>
+"""
+
+
+def cues(tmp_path, name, text):
+    return read_subtitles(write(tmp_path / name, text), "utf-8")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SRT,
+        "\ufeff\r\n" + SRT.replace("\n", "\r\n"),
+        SRT.replace("\n", "\r\r\n"),
+        SRT.replace("\n\n", "\n"),
+        SRT.replace(",", ".").replace(" --> ", "-->").replace("\n", " \n"),
+    ],
+)
+def test_subrip_however_it_is_saved(tmp_path, saved):
+    assert cues(tmp_path, "a.srt", saved) == [
+        (1, 2.5, "Hello there <unk>", None),
+        (3603, 3604, "42", None),
+        (3605, 3606, "R&D <script>", None),
+    ]
+
+
+def test_webvtt_has_voices_notes_and_entities(tmp_path):
+    assert cues(tmp_path, "a.vtt", VTT) == [
+        (1, 2.5, "Fish & chips <b>", "Mary Ann"),
+        (3, 4, "Yes no", None),
+        (5, 6, "NOTE the time", None),
+    ]
+
+
+def test_scrolling_captions_give_each_line_once(tmp_path):
+    assert [cue.text for cue in cues(tmp_path, "a.vtt", SCROLLING)] == ["one two", "three four"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SRT.replace("03,000 -->", "03,000 ->"), "a.srt, line 7: its times are not like"),
+        (SRT.replace("01:00:03", "01:00:63"), "a.srt, line 7: '01:00:63.000' is not a time"),
+        ("just words", "a.srt: it has no times"),
+    ],
+)
+def test_broken_times_are_named(tmp_path, text, cause):
+    with pytest.raises(HarkenError, match=cause):
+        cues(tmp_path, "a.srt", text)
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt"])
+@given(st.lists(st.tuples(st.integers(0, 10**8), st.text("ab 1<>&语", min_size=1).map(str.split))))
+def test_written_cues_are_read_back(tmp_path_factory, suffix, drawn):
+    def clock(ms):
+        return f"{ms // 3600000:02}:{ms // 60000 % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
+
+    expected = [(ms, " ".join(words)) for ms, words in drawn if words]
+    text = ("WEBVTT\n\n" if suffix == "vtt" else "") + "".join(
+        f"{index}\n{clock(ms)} --> {clock(ms + 5)}\n{html.escape(line)}\n\n"
+        for index, (ms, line) in enumerate(expected)
+    )
+    found = cues(tmp_path_factory.getbasetemp(), f"written.{suffix}", text)
+    assert [(round(cue.start * 1000), cue.text) for cue in found] == expected
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt"])
+@given(st.lists(st.sampled_from((SRT + VTT + SCROLLING).split("\n")) | st.text("0:.,-> <&#;")))
+def test_any_subtitles_are_read_or_refused_clearly(tmp_path_factory, suffix, lines):
+    with contextlib.suppress(HarkenError):
+        for cue in cues(tmp_path_factory.getbasetemp(), f"any.{suffix}", "\n".join(lines)):
+            assert cue.text and 0 <= cue.start <= cue.end
+
+
+def test_a_folder_of_recordings(tmp_path, caplog):
+    files = {
+        **{"Call 1.WAV": "", "call 1.TXT": "\ufeffAgent: hi\r\n\r\nthere \r\n"},
+        **{"cafe\u0301.m4a": "", "caf\u00e9.m4a.txt": "un café"},
+        **{"会议/talk.mp4": "", "会议/talk.en-GB.srt": SRT, "会议/talk.json": "{\n}"},
+        **{"b/talk.mp3": "", "b/talk.vtt": VTT, "b/talk.srt": SRT, "b/talk.txt": "all"},
+        **{"audio/far.flac": "", "text/far.txt": "apart", "lone.wav": "", "lost.txt": "gone"},
+        **{"README.txt": "about", "._lone.wav": "", "notes.csv": "a,b", "tags.json": '["a"]'},
+    }
+    found = {u.key: u for u in read_corpus(lay_out(tmp_path, files))["all"]}
+    assert {key: u.txt for key, u in found.items() if "talk" not in key} == {
+        "Call 1": "Agent: hi\nthere",
+        "cafe\u0301": "un café",
+        "far": "apart",
+        "lone": "",
+        "lost": "",
+    }
+    assert len(found) == 11
+    assert values([found["b-talk-0001"], found["会议-talk-0002"]], "wav start end speaker") == [
+        (tmp_path / "b/talk.mp3", 1, 2.5, "Mary Ann"),
+        (tmp_path / "会议/talk.mp4", 3603, 3604, None),
+    ]
+    assert "audio without a transcript: 1 (lone)" in caplog.text
+    assert "transcripts without audio: 1 (lost)" in caplog.text
+    for one in ("b/talk.mp3", "会议/talk.en-GB.srt"):
+        assert len(read_corpus(tmp_path / one)["all"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("Train/x valid test more", {"train": ["Train-x-a", "more-a"], "dev": ["valid-a"]}),
+        ("Ann Val", {"all": ["Ann-a", "Val-a"]}),
+    ],
+)
+def test_subfolders_name_splits(tmp_path, folders, expected):
+    for folder in folders.split():
+        lay_out(tmp_path / folder, {"a.wav": "", "a.txt": "x"})
+    (tmp_path / "loop").symlink_to(tmp_path)
+    keys = {split: [u.key for u in found] for split, found in read_corpus(tmp_path).items()}
+    assert keys.pop("test", ["test-a"]) == ["test-a"]
+    assert keys == expected
+
+
+def test_a_translation_is_not_taken_for_the_transcript(tmp_path):
+    with pytest.raises(HarkenError, match=r"a\.de\.srt and a\.en\.srt are in different languages"):
+        read_corpus(lay_out(tmp_path, {"a.wav": "", "a.en.srt": SRT, "a.de.srt": SRT}))
