@@ -115,7 +115,7 @@ def _band_powers(frames: Samples, rate: int) -> list[float]:
     """Each as the power of white noise of its density, in the frames with the most treble."""
     size = frames.shape[1]
     if len(frames) > SPECTRUM_FRAMES:
-        slopes = np.diff(frames, axis=1)
+        slopes = np.diff(frames, 3, axis=1)
         treble = np.einsum("ft,ft->f", slopes, slopes)
         frames = frames[np.argpartition(treble, -SPECTRUM_FRAMES)[-SPECTRUM_FRAMES:]]
     window = np.hanning(size).astype(np.float32)

@@ -1,6 +1,7 @@
 """How the channels of a recording relate, judged by their coarse spectra over time."""
 
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from typing import Literal
 
@@ -47,7 +48,7 @@ class Spectra:
         """Shaped (channel, frame, band)."""
         powers = np.concatenate(self._pieces, axis=1)
         frames = max(powers.shape[1] - SMOOTHED_FRAMES + 1, 0)
-        return np.add.reduce([powers[:, s : s + frames] for s in range(SMOOTHED_FRAMES)])
+        return reduce(np.add, [powers[:, s : s + frames] for s in range(SMOOTHED_FRAMES)])
 
 
 def compare_sides(spectra: Spectra, powers: list[float], mixed: float) -> tuple[Sides, list[int]]:

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 EXAMPLES_A_KIND = 3
 LINE_CHARACTERS = 300
-CHANNEL_NAMES = {"left": "0", "right": "1"}
 
 
 def prepare(
@@ -68,7 +67,7 @@ def prepare(
     values = {
         "encoding": encoding,
         "text": {"language": language, "verbatim": verbatim},
-        "channel": _channel(channel),
+        "channel": _channel(channel) if channel else None,
         "trim": trim,
         "max_seconds": max_seconds,
         "split": split,
@@ -85,13 +84,14 @@ def prepare(
     _print(summary, out)
 
 
-def _channel(given: str | None) -> int | str | None:
-    name = given and CHANNEL_NAMES.get(given.lower(), given.lower())
-    if name is None or name == "mix":
-        return name
-    if not name.isdecimal():
-        raise HarkenError(f"--channel: give a number from 0, left, right or mix, not '{given}'")
-    return int(name)
+def _channel(given: str) -> int | str:
+    from harken.corpora.sides import parse_channel
+
+    try:
+        channel = parse_channel(given, strict=True)
+    except HarkenError:
+        raise HarkenError(f"--channel: give 0, 1, left, right or mix, not '{given}'") from None
+    return "mix" if channel is None else channel
 
 
 def _print(summary: "Summary", out: Path) -> None:

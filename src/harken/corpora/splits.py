@@ -46,6 +46,12 @@ def speakers_of(utterances: Sequence[Utterance]) -> list[str | None]:
     return [None if label in roles else label for label in labels]
 
 
+def voices_of(utterances: Sequence[Utterance]) -> list[str]:
+    """What must not be in two splits: the speaker or, where that is unknown, the recording."""
+    speakers = speakers_of(utterances)
+    return [speaker or recording_of(u) for u, speaker in zip(utterances, speakers, strict=True)]
+
+
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
     """Split off some speakers for validation: the same ones whatever the training seed.
 
@@ -70,7 +76,8 @@ def assign_splits(
     assigned: list[Split] = ["train"] * len(utterances)
     groups = next((g for g in _groupings(utterances, contents) if len(g) > 1), {})
     for name in held[: max(len(groups) - 1, 0)]:
-        chosen = _draw(groups, len(utterances)) or set(min(groups.values(), key=len))
+        smallest = min(groups.values(), key=len)
+        chosen = _draw(groups, len(utterances)) or set(smallest)
         # A test set is not worth half of the training data.
         if name != held[0] and 2 * (assigned.count("train") - len(chosen)) < len(utterances):
             break
@@ -88,7 +95,7 @@ def _groupings(
 ) -> Iterator[Groups]:
     """Ways to group the utterances, from the one that leaks least."""
     recordings = [recording_of(utterance) for utterance in utterances]
-    voices = [s or r for s, r in zip(speakers_of(utterances), recordings, strict=True)]
+    voices = voices_of(utterances)
     # An agent who talks to every customer ties all the calls together.
     if _draw(both := _linked(voices, recordings, contents), len(utterances)):
         yield both

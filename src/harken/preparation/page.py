@@ -39,8 +39,7 @@ def _plots(summary: Summary) -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    style = {"svg.fonttype": "none", "svg.hashsalt": "harken", "font.size": 9}
-    with matplotlib.rc_context(style | {"axes.spines.top": False, "axes.spines.right": False}):
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "harken", "font.size": 9}):
         figure = Figure((10, 5))
         figure.subplots_adjust(0.07, 0.1, 0.98, 0.94, wspace=0.22, hspace=0.55)
         (durations, snrs), (rates, speakers) = figure.subplots(2, 2)
@@ -63,6 +62,8 @@ def _plots(summary: Summary) -> bytes:
         else:
             speakers.text(0.5, 0.5, "The speakers are unknown.", ha="center")
             speakers.set_axis_off()
+        for axes in figure.axes:
+            axes.spines[["top", "right"]].set_visible(False)
         for axis in durations.yaxis, snrs.yaxis, rates.yaxis, speakers.xaxis:
             axis.set_major_locator(MaxNLocator(5, integer=True))
         figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})

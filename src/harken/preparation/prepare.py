@@ -14,7 +14,7 @@ from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.marker import write_marker
 from harken.audit.parallel import OnProgress, quietly
 from harken.corpora import read_corpus
-from harken.corpora.splits import Split, Splits, assign_splits, speakers_of
+from harken.corpora.splits import Split, Splits, assign_splits, voices_of
 from harken.cutting.pieces import LONGEST_SECONDS
 from harken.errors import HarkenError
 from harken.manifest import Utterance, write_manifest
@@ -108,9 +108,11 @@ def _with_missing_splits(entries: Entries) -> Entries:
     utterances = [entry.utterance for entry in usable]
     held: tuple[Split, ...] = ("dev", "test") if whole == "all" else ("dev",)
     names = assign_splits(utterances, [entry.digest for entry in usable], held)
-    speakers = speakers_of(utterances)
-    if len({*speakers} - {None}) < len({p for p in zip(speakers, names, strict=True) if p[0]}):
-        logger.warning("there are too few speakers to keep them apart, so the splits share them")
+    voices = voices_of(utterances)
+    if len(set(voices)) < len(set(zip(voices, names, strict=True))):
+        logger.warning(
+            "with only one speaker or recording, the splits share it, and scores will be too good"
+        )
     made: Entries = {"train": [], "dev": [], "test": entries.get("test", [])}
     places = iter(names)
     for entry in entries[whole]:
