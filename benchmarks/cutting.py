@@ -7,9 +7,9 @@ one line without punctuation, so it does not tell where they meet. Each recordin
 the true text, and with a fault in every 25th utterance.
 
 A cut is each distinct start or end of a piece, other than the recording's own. Speech kept is the
-share of the true utterances' time that lies in pieces, and words kept that of the transcript; with
-faults, both count only the sound utterances. A piece is exact if its text is that of the utterances
-between its ends; it is judged if both ends are nearer to a join than to any word.
+share of the utterances' time that lies in pieces; with faults, only the sound utterances count. A
+piece from join to join is exact if its text is that of the utterances between. Any piece's text is
+wrong if it is not a run of the true words of the utterances that it overlaps.
 """
 
 import argparse
@@ -80,7 +80,6 @@ def score(pieces, texts, joins, faults) -> dict[str, str]:
     overlaps = np.minimum(spans[:, 1:], joins[1:]) - np.maximum(spans[:, :1], joins[:-1])
     kept, lengths = overlaps.clip(0).sum(axis=0), np.diff(joins)
     sound = np.array([index not in faults for index in range(len(texts))])
-    # A piece is right if its words are a run of the true words of the utterances that it touches.
     wrong, exact, at_joins = Counter(), 0, 0
     for piece, span, overlap in zip(pieces, spans, overlaps, strict=True):
         touched = np.flatnonzero(overlap > NEAR_SECONDS)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harken.cutting import Cut, Timeline
 
 SHOWN_CHARACTERS = 80
+FILE_NAME = r"(?i).*\.(?:txt|text|lab|md|docx?|pdf)|(?!\d+/\d)[^\s/]*/\S*"
 
 
 def align(
@@ -39,7 +40,7 @@ def align(
     audio
         An audio or video file, of any length.
     text
-        A text file, or else the words themselves.
+        A text or subtitle file, or else the words themselves.
     format
         A line for each word, or one JSON object.
     out
@@ -49,14 +50,14 @@ def align(
     speaker
         Who speaks. It is written to the manifest.
     tolerance
-        How far text and audio may differ. Above the default of 8, more is kept.
+        How far text and audio may differ. Above the default of 10, more is kept.
     encoding
         That of the text file.
     threads
         For the model.
     """
     from harken.api import load
-    from harken.cutting.pieces import cut_timeline
+    from harken.cutting import cut
     from harken.cutting.timeline import TOLERANCE, align_recording
     from harken.manifest import Utterance, write_manifest
     from harken.runtime.aligner import require_ctc
@@ -70,14 +71,12 @@ def align(
     backend = load(model, threads=threads).backend
     require_ctc(backend, f"{model}: the model")
     with progress_bar("aligning") as show:
-        timeline = align_recording(
-            backend, utterance, tolerance or TOLERANCE, lambda done: show(done / seconds, "")
-        )
-    if out is None:
-        _print_words(audio, timeline, format)
-        return
-    result = cut_timeline(timeline, utterance)
-    _report(result, timeline.seconds)
+        settings = tolerance or TOLERANCE, lambda done: show(done / seconds, "")
+        if out is None:
+            _print_words(audio, align_recording(backend, utterance, *settings), format)
+            return
+        result = cut(backend, utterance, *settings)
+    _report(result, seconds)
     if not result.utterances:
         raise HarkenError(f"{audio}: nothing is left; check the text, and the model's language")
     with atomically(out) as partial:
@@ -85,12 +84,14 @@ def align(
 
 
 def _transcript(text: str, encoding: str) -> str:
+    from harken.corpora.subtitles import read_subtitles
     from harken.storage import read_text
 
+    if text.lower().endswith((".srt", ".vtt")):
+        return "\n".join(cue.text for cue in read_subtitles(Path(text), encoding))
     # A mistyped name must not be aligned as words. Unlike Path's, this test takes any length.
-    if os.path.isfile(text) or re.fullmatch(r"(?is).*\.(txt|srt|vtt)|\S*/\S*[a-z]\S*", text):  # noqa: PTH113
-        return read_text(Path(text), encoding)
-    return text
+    is_file = os.path.isfile(text) or re.fullmatch(FILE_NAME, text)  # noqa: PTH113
+    return read_text(Path(text), encoding) if is_file else text
 
 
 def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:

@@ -11,18 +11,26 @@ from harken.search.base import Floats
 STEP_SECONDS = 0.01
 PRE_EMPHASIS = 0.9
 """It takes out hum, and lifts the faint hiss with which words start and end."""
-# A moment is quiet if it is this far, in decibels, from the background around it to the speech.
-QUIET_SHARE = 0.4
+# A moment is quiet if it is within this share of the way, in decibels, from background to speech.
+QUIET_SHARE = 0.3
 AROUND_SECONDS = 3
+SHALLOWEST_DB = 10
+"""How far below the speech a pause is at least, so that steady sound has none."""
+WIDEST_RANGE_DB = 55
+"""Digital silence nearby must not make a room's own sound count as speech."""
 SHORTEST_PAUSE_SECONDS = 0.15
 """The closure of a stop consonant is shorter."""
 CLICK_SECONDS = 0.05
+# The background on each side of a pause's middle is measured between these numbers of steps.
+NEAR, FAR = 5, 30
 SILENCE = 1e-10
 
 
 class Pause(NamedTuple):
     start: float
     end: float
+    change: float
+    """Decibels between the background before its middle and after, as when the speaker changes."""
 
     @property
     def seconds(self) -> float:
@@ -72,12 +80,23 @@ def find_pauses(powers: Floats) -> list[Pause]:
 
     background = around(np.percentile(rows, 10, axis=1)).min(axis=1)
     speech = around(rows.max(axis=1)).max(axis=1)
-    limits = background + QUIET_SHARE * (speech - background)
+    background = np.maximum(background, speech - WIDEST_RANGE_DB)
+    limits = np.minimum(background + QUIET_SHARE * (speech - background), speech - SHALLOWEST_DB)
     quiet = (rows <= limits[:, None]).ravel()[: len(levels)]
     edges = np.flatnonzero(np.diff(quiet, prepend=False, append=False)) * STEP_SECONDS
-    pauses: list[Pause] = []
+    runs: list[tuple[float, float]] = []
     for start, end in edges.reshape(-1, 2).tolist():
-        if pauses and start - pauses[-1].end <= CLICK_SECONDS:
-            start = pauses.pop().start
-        pauses.append(Pause(start, end))
-    return [pause for pause in pauses if pause.seconds >= SHORTEST_PAUSE_SECONDS]
+        if runs and start - runs[-1][1] <= CLICK_SECONDS:
+            start = runs.pop()[0]
+        runs.append((start, end))
+    return [
+        Pause(start, end, _change(levels, round((start + end) / 2 / STEP_SECONDS)))
+        for start, end in runs
+        if end - start >= SHORTEST_PAUSE_SECONDS
+    ]
+
+
+def _change(levels: Floats, middle: int) -> float:
+    before = levels[max(middle - FAR, 0) : middle - NEAR].min()
+    after = levels[middle + NEAR : middle + FAR].min()
+    return float(abs(before - after))

@@ -2,25 +2,24 @@
 
 import itertools
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 
-from harken.cutting.pauses import Pause, find_pauses
-from harken.cutting.timeline import TOLERANCE, Entry, Timeline, align_recording
+from harken.cutting.phrases import Phrase, find_phrases
+from harken.cutting.timeline import DISAGREES, TOLERANCE, UNSPELLABLE, align_recording
 from harken.manifest import Utterance
 from harken.runtime.backend import Backend
 from harken.text.scripts import respace
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 10, 30
-EDGE_SECONDS = 1.0
-"""The most of a pause that an utterance keeps at either end."""
-LONGEST_GAP_SECONDS = 5.0
-"""No utterance goes on across this long without a word, be it silence or music."""
-SURE_PAUSE_SECONDS = 0.6
-"""A longer pause is no safer to cut at."""
-SHORT_PIECE_COST = 100.0
+NO_PAUSE = f"no pause to cut at in {LONGEST_SECONDS} s"
+MARGIN_SECONDS = 4.0
+"""What is left out grows by up to this on each side, to end at a better pause."""
+# On the scale of a phrase's `cut_cost`.
+LOST_SECOND_COST = 0.2
+SHORT_PIECE_COST = 1000.0
 
 
 class LeftOut(NamedTuple):
@@ -37,22 +36,6 @@ class Cut(NamedTuple):
     left_out: list[LeftOut]
 
 
-@dataclass
-class _Phrase:
-    """What lies between two pauses, and so is kept or left out whole."""
-
-    entries: Sequence[Entry]
-    start: float
-    end: float
-    pause_after: float
-
-    @property
-    def fault(self) -> str | None:
-        if doubts := [entry.doubt for entry in self.entries if entry.doubt]:
-            return min(doubts, key=lambda doubt: "spell" not in doubt)
-        return "no pause to cut at" if self.end - self.start > LONGEST_SECONDS else None
-
-
 def cut(
     backend: Backend,
     utterance: Utterance,
@@ -60,68 +43,79 @@ def cut(
     on_progress: Callable[[float], object] = lambda seconds: None,
 ) -> Cut:
     """The pieces have normalised text, and all else that the utterance has."""
-    return cut_timeline(align_recording(backend, utterance, tolerance, on_progress), utterance)
-
-
-def cut_timeline(timeline: Timeline, utterance: Utterance) -> Cut:
-    result, offset = Cut([], []), utterance.start or 0.0
-
-    def joined(phrases: Sequence[_Phrase]) -> tuple[float, float, str]:
-        words = (entry.word for phrase in phrases for entry in phrase.entries if entry.word)
-        start, end = round(offset + phrases[0].start, 3), round(offset + phrases[-1].end, 3)
-        return start, min(end, utterance.end or math.inf), respace(" ".join(words))
-
-    for fault, group in itertools.groupby(_phrases(timeline), lambda phrase: phrase.fault):
+    phrases = list(find_phrases(align_recording(backend, utterance, tolerance, on_progress)))
+    faults: list[str | None] = []
+    for fault, group in _runs(_faults(phrases), phrases):
+        # Unfamiliar context misleads a model, so it hears the stretch again, on its own.
+        if fault == DISAGREES and group[-1].end - group[0].start <= LONGEST_SECONDS:
+            alone = _piece(utterance, group)
+            if alone.txt and align_recording(backend, alone, tolerance).agrees:
+                fault = None
+        faults += [fault] * len(group)
+    result = Cut([], [])
+    for fault, group in _runs(faults, phrases):
         if fault:
-            result.left_out.append(LeftOut(*joined(list(group)), fault))
-            continue
-        for start, end, txt in map(joined, _best_pieces(list(group))):
-            key = f"{utterance.key}-{len(result.utterances):04d}"
-            result.utterances.append(
-                replace(utterance, key=key, txt=txt, start=start, end=end, duration=None)
-            )
+            piece = _piece(utterance, group)
+            result.left_out.append(LeftOut(piece.start or 0.0, piece.end or 0.0, piece.txt, fault))
+        else:
+            result.utterances.extend(_piece(utterance, part) for part in _best_pieces(group))
+    for number, piece in enumerate(result.utterances):
+        piece.key = f"{utterance.key}-{number:04d}"
     return result
 
 
-def _phrases(timeline: Timeline) -> Iterator[_Phrase]:
-    entries, pauses = timeline.entries, find_pauses(timeline.powers)
-    middles = [pause.middle for pause in pauses]
-
-    def between(start: float, end: float) -> list[Pause]:
-        return pauses[bisect_left(middles, start) : bisect_left(middles, end)]
-
-    first, reached = 0, 0.0
-    leading = between(0, entries[0].start)
-    start = max(leading[-1].end - EDGE_SECONDS, leading[-1].start) if leading else 0.0
-    for index, (entry, following) in enumerate(itertools.pairwise(entries), start=1):
-        reached = max(reached, entry.end)
-        if found := between(reached, following.start):
-            longest = max(found, key=lambda pause: pause.seconds)
-            far = following.start - reached > LONGEST_GAP_SECONDS
-            before, after = (found[0], found[-1]) if far else (longest, longest)
-            end = min(before.middle, before.start + EDGE_SECONDS)
-            yield _Phrase(entries[first:index], start, end, longest.seconds)
-            first, start = index, max(after.middle, after.end - EDGE_SECONDS)
-    trailing = between(max(reached, entries[-1].end), math.inf)
-    end = min(trailing[0].start + EDGE_SECONDS, trailing[0].end) if trailing else timeline.seconds
-    yield _Phrase(entries[first:], start, end, math.inf)
+def _piece(utterance: Utterance, phrases: Sequence[Phrase]) -> Utterance:
+    words = (entry.word for phrase in phrases for entry in phrase.entries if entry.word)
+    offset = utterance.start or 0.0
+    start, end = round(offset + phrases[0].start, 3), round(offset + phrases[-1].end, 3)
+    end = min(end, utterance.end or math.inf)
+    return replace(utterance, txt=respace(" ".join(words)), start=start, end=end, duration=None)
 
 
-def _best_pieces(phrases: Sequence[_Phrase]) -> list[Sequence[_Phrase]]:
-    """The cheapest way to group them, where a cut costs more the shorter its pause is."""
+def _runs(
+    faults: Sequence[str | None], phrases: Sequence[Phrase]
+) -> Iterator[tuple[str | None, list[Phrase]]]:
+    for fault, pairs in itertools.groupby(zip(faults, phrases, strict=True), itemgetter(0)):
+        yield fault, [phrase for _, phrase in pairs]
+
+
+def _fault(phrase: Phrase) -> str | None:
+    doubts = {entry.doubt for entry in phrase.entries}
+    too_long = NO_PAUSE if phrase.end - phrase.start > LONGEST_SECONDS else None
+    return next((doubt for doubt in (UNSPELLABLE, DISAGREES) if doubt in doubts), too_long)
+
+
+def _faults(phrases: Sequence[Phrase]) -> list[str | None]:
+    """Why each phrase is left out. Beside a fault, a short pause may well be inside a word."""
+    own = list(map(_fault, phrases))
+    faults = list(own)
+    for index in (index for index, fault in enumerate(own) if fault):
+        for way in (-1, 1):
+            edge, seconds, choices = index, 0.0, []
+            while seconds <= MARGIN_SECONDS:
+                is_last = not 0 <= edge + way < len(phrases) or own[edge + way]
+                cost = 0.0 if is_last else phrases[min(edge, edge + way)].cut_cost
+                choices.append((cost + LOST_SECOND_COST * seconds, edge))
+                if is_last:
+                    break
+                edge += way
+                seconds += phrases[edge].end - phrases[edge].start
+            for other in range(index, min(choices)[1] + way, way):
+                faults[other] = faults[other] or own[index]
+    return faults
+
+
+def _best_pieces(phrases: Sequence[Phrase]) -> list[Sequence[Phrase]]:
+    """The cheapest way to group them. A piece is short only where no grouping avoids it."""
     best = [(0.0, 0)]  # For each number of phrases: the cost, and where the last piece starts.
     for last, phrase in enumerate(phrases):
-        cut_cost = (SURE_PAUSE_SECONDS / min(phrase.pause_after, SURE_PAUSE_SECONDS)) ** 2
         choices = []
         for first in range(last, -1, -1):
             seconds = phrase.end - phrases[first].start
-            if seconds > LONGEST_SECONDS:
+            if seconds > LONGEST_SECONDS or (first < last and phrases[first].gap_follows):
                 break
-            cost = best[first][0] + cut_cost + SHORT_PIECE_COST * (seconds < SHORTEST_SECONDS)
-            choices.append((cost, first))
-            gap = phrases[first].entries[0].start - phrases[first - 1].entries[-1].end
-            if gap > LONGEST_GAP_SECONDS:
-                break
+            cost = phrase.cut_cost + SHORT_PIECE_COST * (seconds < SHORTEST_SECONDS)
+            choices.append((best[first][0] + cost, first))
         best.append(min(choices))
     pieces, stop = [], len(phrases)
     while stop:

@@ -14,6 +14,10 @@ class Script:
     units: list[int]
     spans: list[range]
     """Each word's places in `units`."""
+    line_ends: set[int]
+    """The places of the words that end a line of the text."""
+    space: int | None
+    """The unit that stands between words, if they are spelt in characters."""
 
     @classmethod
     def of(cls, text: str, units: Units) -> Self:
@@ -21,14 +25,16 @@ class Script:
         # Without a normaliser, words and pieces were learnt from whatever stood between spaces.
         split = str.split if units.normaliser.verbatim and units.kind != "char" else WORD.findall
         space = units.space if units.kind == "char" else None
-        script = cls([], [], [])
-        for word in (word for line in lines for word in split(normalise(line))):
-            if space is not None and script.words and needs_space(script.words[-1], word):
-                script.units.append(space)
-            start = len(script.units)
-            script.units += units.encode_word(word)
-            script.words.append(word)
-            script.spans.append(range(start, len(script.units)))
+        script = cls([], [], [], set(), space)
+        for line in lines:
+            for word in split(normalise(line)):
+                if space is not None and script.words and needs_space(script.words[-1], word):
+                    script.units.append(space)
+                start = len(script.units)
+                script.units += units.encode_word(word)
+                script.words.append(word)
+                script.spans.append(range(start, len(script.units)))
+            script.line_ends.add(len(script.words) - 1)
         return script
 
 

@@ -4,7 +4,6 @@ import itertools
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -22,11 +21,11 @@ from harken.text.units import BLANK, UNKNOWN
 ANCHOR_WORDS, MOST_ANCHOR_UNITS = 3, 12
 LONGEST_WINDOW_SECONDS = 120
 """Text that finds no anchor for this long does not belong to the audio."""
-TOLERANCE = 8.0
+TOLERANCE = 10.0
 """By how many nats the text may be less likely than what the model hears, within one second."""
 NOTICEABLE_LOSS = 1.0
 
-Doubt = Literal["text and audio disagree", "the model cannot spell a word"]
+DISAGREES, UNSPELLABLE = "text and audio disagree", "the model cannot spell a word"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +36,10 @@ class Entry:
     start: float
     end: float
     confidence: float = 0.0
-    doubt: Doubt | None = None
+    doubt: str | None = None
     placed: bool = True
     """If not, the times are those of the whole stretch in which the word was looked for."""
+    ends_line: bool = False
 
 
 @dataclass
@@ -49,6 +49,10 @@ class Timeline:
     entries: list[Entry]
     seconds: float
     powers: Floats
+
+    @property
+    def agrees(self) -> bool:
+        return not any(entry.doubt for entry in self.entries)
 
 
 def align_recording(
@@ -77,20 +81,23 @@ def align_recording(
         return round(start, 3), round(min((last + 1) * step, hearing.seconds), 3)
 
     entries, unexplained = [], wrong.copy()
-    for word, span in zip(script.words, script.spans, strict=True):
+    for index, (word, span) in enumerate(zip(script.words, script.spans, strict=True)):
         units = slice(span.start, span.stop)
         first, last = int(path.firsts[span[0]]), int(path.lasts[span[-1]])
         placed = bool(path.placed[units].all())
-        doubt: Doubt | None = None
+        doubt: str | None = None
         if UNKNOWN in script.units[units]:
-            doubt = "the model cannot spell a word"
+            doubt = UNSPELLABLE
         elif not placed or wrong[first : last + 1].any():
-            doubt = "text and audio disagree"
-        confidence = 0.0 if UNKNOWN in script.units[units] else path.probabilities[units].min()
-        entries.append(Entry(word, *times(first, last), round(float(confidence), 4), doubt, placed))
+            doubt = DISAGREES
+        confidence = 0.0 if doubt == UNSPELLABLE else float(path.probabilities[units].min())
+        ends_line = index in script.line_ends
+        entries.append(
+            Entry(word, *times(first, last), round(confidence, 4), doubt, placed, ends_line)
+        )
         unexplained[first : last + 1] = False
     entries += [
-        Entry(None, *times(frame, frame), doubt="text and audio disagree")
+        Entry(None, *times(frame, frame), doubt=DISAGREES)
         for frame in np.flatnonzero(unexplained).tolist()
     ]
     return Timeline(sorted(entries, key=lambda e: e.start), hearing.seconds, hearing.powers)
@@ -101,7 +108,7 @@ class _Path:
 
     def __init__(self, hearing: Hearing, script: Script, longest_window: int) -> None:
         self._hearing, self._units, self._longest = hearing, script.units, longest_window
-        count = len(script.units)
+        self._space, count = script.space, len(script.units)
         self.firsts, self.lasts = np.zeros((2, count), np.int64)
         self.placed = np.ones(count, bool)
         self.probabilities = np.zeros(count, np.float32)
@@ -128,6 +135,9 @@ class _Path:
         log_probs = self._hearing.log_probs(frames.start, frames.stop)
         # What the model cannot spell matches any sound, so that its neighbours stay in place.
         log_probs[:, UNKNOWN] = log_probs[:, BLANK + 1 :].max(axis=1)
+        if self._space is not None:  # It has no sound, so to miss or add one is no disagreement.
+            silent = [BLANK, self._space]
+            log_probs[:, silent] = log_probs[:, silent].max(axis=1, keepdims=True)
         units = self._units[places.start : places.stop]
         if (path := best_path(log_probs, units)) is None:
             return False

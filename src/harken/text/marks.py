@@ -8,7 +8,10 @@ from collections.abc import Collection, Sequence
 from harken.text.scripts import HAN
 
 # These brackets never hold speech.
-BRACKETED = r"\[[^\[\]\n]{0,80}\]|<[^\s<>][^<>\n]{0,80}>|\{[^{}\n]{0,80}\}|\+\+\w{1,30}\+\+"
+BRACKETED = (
+    r"\[[^\[\]\n]{0,80}\]|\{[^{}\n]{0,80}\}|\+\+\w{1,30}\+\+"
+    r"|(?<!<)</?[^\W\d][^<>\n]{0,80}>"  # But not <<a title>>, or x<5 and y>3.
+)
 # These may, so they go only if all that they hold describes a sound.
 ASIDE = r"[(\u3010*]([^()\u3010\u3011*\n]{1,60})[)\u3011*]"
 SOUND = (
