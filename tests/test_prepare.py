@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from media import write_audio
 from speech_corpus import RATE, call, planted_corpus, sentence, spoken
+from tones import ToneModel
 
+from harken.audio import Clip
 from harken.audio.activity import VoiceActivity
 from harken.audit import is_prepared
 from harken.audit.findings import Audit, Entry
@@ -23,6 +25,8 @@ from harken.preparation import prepare as preparation
 from harken.preparation import shards
 from harken.preparation.page import write_page
 from harken.preparation.summary import summarise
+from harken.runtime.options import DecodingOptions
+from harken.runtime.recognizer import Recognizer
 from harken.runtime.result import Word
 from harken.runtime.turns import turns_of
 
@@ -255,17 +259,33 @@ def test_shards_hold_each_utterance_under_a_safe_name(prepare, source, out, monk
         assert (twin.txt, twin.speaker) == (utterance.txt, utterance.speaker)
 
 
-def test_a_long_recording_is_cut_with_a_model(prepare, source, out, models, speech):
-    order = [*range(10), *range(9, -1, -1)]
-    audio = np.concatenate([np.pad(speech[index][0], (0, RATE // 2)) for index in order])
-    text = " ".join(speech[index][1] for index in order)
-    long = Utterance("long", write_audio(source / "long.wav", audio, RATE), text, speaker="ann")
-    options = "--align-with", models["int8"], "--max-seconds", "32", "--split", "train"
-    assert prepare([long, spoken(source, 20)], *options)[0] == 0
+@pytest.fixture
+def tones(monkeypatch):
+    model = ToneModel(["one two three left right up down go stop"])
+    recognizer = Recognizer(model, DecodingOptions(method="ctc-greedy"))
+    monkeypatch.setattr("harken.api.load", lambda *_, **__: recognizer)
+    return model
+
+
+def test_a_long_recording_is_cut_and_what_disagrees_is_listed(prepare, source, out, tones):
+    rng = np.random.default_rng(0)
+    said = [" ".join(rng.choice(["one", "two", "three", "left", "up"], 15)) for _ in range(30)]
+    times = tones.record(source / "long.wav", [p for line in said for p in (line, 0.8)], channel=1)
+    written = [*said[:12], "go stop down right " * 4, *said[13:]]
+    long = Utterance("long", source / "long.wav", "\n".join(written), speaker="ann")
+    assert prepare([long, spoken(source, 20)], "--align-with", "tones", "--split", "train")[0] == 0
     *pieces, short = read_manifest(out / "train.jsonl")
-    assert short.key == "u20" and len(pieces) > 1
-    assert " ".join(piece.txt for piece in pieces) == text
-    assert all(piece.duration <= 30 and piece.speaker == "ann" for piece in pieces)
+    assert short.key == "u20"
+    for piece in pieces:
+        inside = [
+            line for line, t in zip(said, times, strict=True) if piece.start < t[0] < piece.end
+        ]
+        assert piece.txt == " ".join(inside)
+    assert sum(len(piece.txt.split()) for piece in pieces) >= 27 * 15
+    assert all(p.duration <= 30 and (p.speaker, p.channel) == ("ann", 1) for p in pieces)
+    (row,) = rows(out / "left-out.csv")
+    assert row["reason"] == "not aligned"
+    assert float(row["start"]) < times[12][0] < times[12][1] < float(row["end"])
 
 
 def test_turns_are_in_time_order_and_a_brief_word_splits_no_phrase():
@@ -277,16 +297,15 @@ def test_turns_are_in_time_order_and_a_brief_word_splits_no_phrase():
     assert turns_of([left, right]) == [(0, "how are you"), (1, "mm 很好"), (0, "good bye")]
 
 
-def test_split_channels_labels_each_side(cli, tmp_path, models, speech):
-    (first, answer), (second, question) = speech[:2]
-    sides = np.zeros((2, len(first) + len(second) + RATE), "f4")
-    sides[1, : len(second)], sides[0, -len(first) :] = second, first
-    wav = write_audio(tmp_path / "call.wav", sides, RATE)
-    command = "transcribe", wav, "--model", models["int8"], "--split-channels"
-    assert cli(*command) == (0, [f"channel 1: {question}", f"channel 0: {answer}"], [])
+def test_split_channels_labels_each_side(cli, tmp_path, tones):
+    wav, sides = tmp_path / "call.wav", []
+    for script in [2, "go left", 2], ["one two", 4, "stop"]:
+        tones.record(wav, script)
+        sides.append(np.pad(Clip(wav).read(8000), (0, 8000))[:40000])
+    write_audio(wav, sides, 8000)
+    command = "transcribe", wav, "--model", "tones", "--split-channels"
+    turns = ["channel 1: one two", "channel 0: go left", "channel 1: stop"]
+    assert cli(*command) == (0, turns, [])
     status, lines, errors = cli(*command, tmp_path / "gone.wav", "--format", "json")
-    assert [(o["channel"], o["text"]) for o in map(json.loads, lines)] == [
-        (0, answer),
-        (1, question),
-    ]
-    assert (status, len(errors)) == (1, 1)
+    objects = [(entry["channel"], entry["text"]) for entry in map(json.loads, lines)]
+    assert (status, objects, len(errors)) == (1, [(0, "go left"), (1, "one two stop")], 1)
