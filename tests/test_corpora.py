@@ -175,13 +175,13 @@ def test_nemo_layout(tmp_path):
     whole = {"audio_filepath": "audio/a.wav", "text": "all", "duration": 1.2, "lang": "en"}
     part = {"audio_filepath": "/x/b.wav", "text": "part", "offset": 1.1, "duration": 2.2}
     write(tmp_path / "train_manifest.json", json_lines(whole, part | {"speaker": 7}))
-    write(tmp_path / "val_manifest.json", json_lines(part | {"offset": 0}))
+    write(tmp_path / "val_manifest.json", json_lines(part | {"offset": None}, part))
     splits = read_corpus(tmp_path)
     assert splits["train"] == [
         Utterance("a", tmp_path / "audio/a.wav", "all", extra={"lang": "en"}),
         Utterance("b-0001", Path("/x/b.wav"), "part", 1.1, 3.3, speaker="7"),
     ]
-    assert values(splits["dev"], "key start end") == [("b-0002", 0, 2.2)]
+    assert values(splits["dev"], "start end") == [(None, 2.2), (1.1, 3.3)]
 
 
 def test_an4_layout(tmp_path):

@@ -136,7 +136,7 @@ def test_a_folder_of_recordings(tmp_path, caplog):
         **{"会议/talk.mp4": "", "会议/talk.en-GB.srt": SRT, "会议/talk.json": "{\n}"},
         **{"b/talk.mp3": "", "b/talk.vtt": VTT, "b/talk.srt": SRT, "b/talk.txt": "all"},
         **{"audio/far.flac": "", "text/far.txt": "apart", "lone.wav": "", "lost.txt": "gone"},
-        **{"README.txt": "about", "._lone.wav": "", "notes.csv": "a,b", "tags.json": '["a"]'},
+        **{"README.txt": "about", "._lone.wav": "", "n.csv": "id,label\n1,x", "tags.json": '["a"]'},
     }
     found = {u.key: u for u in read_corpus(lay_out(tmp_path, files))["all"]}
     assert {key: u.txt for key, u in found.items() if "talk" not in key} == {

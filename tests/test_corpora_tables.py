@@ -17,7 +17,7 @@ from harken.manifest import Utterance
 TABLES = [
     'wav,txt,start,end,channel,speaker,Scene\n通 话/a.wav,"yes, sir",1.25,61.5,1,Ann,car\n',
     "\ufeffCalls, May;;\r\n;;\r\nFile Name;Transcript;Start (s);End (s);Side;Speaker ID;Scene;\r\n"
-    ";;;\r\n通 话\\a.wav;yes, sir;1,250;61,500;Right;Ann;car;\r\n\r\n",
+    ";;;\r\n通 话\\a.wav;yes, sir;1,250;61,500;Right;Ann;car;\r\n\r\nTotal;;9;1\r\n",
     "AUDIO_PATH\tSentence\tstart_ms\tendMs\tchannel\tspk\tScene\n"
     "通 话/a.wav\tyes, sir\t1,250\t61500\tB\tAnn\tcar",
     'sep=,\n"path", "text", "begin", "duration", "channel", "role", "Scene"\n'
@@ -48,6 +48,7 @@ def test_a_table_however_it_is_saved(tmp_path, text):
         ('a.wav,"1,234",2000,yes', "line 2: '1,234' can be read in two ways"),
         ("\na.wav,soon,1,yes", "line 3: 'soon' is not a time"),
         ("a.wav,2,1,yes", "line 2: its end, 1 s, is not after its start"),
+        ("a.wav,,1,yes", "line 2: it has an end but no start"),
         (",0,1,yes", "line 2: it names no audio file"),
     ],
 )

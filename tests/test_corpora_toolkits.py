@@ -101,6 +101,15 @@ def test_kaldi_layout(tmp_path, caplog):
     assert "not read: train_sp" in caplog.text
 
 
+def test_an_input_rate_must_be_the_header_s(tmp_path):
+    write_audio(tmp_path / "a.wav", tone(8000), 8000)
+    lay_out(tmp_path, {"wav.scp": "a sox -r 8k a.wav -t wav - |", "text": "a x"})
+    assert read_corpus(tmp_path)["all"][0].wav == tmp_path / "a.wav"
+    write(tmp_path / "wav.scp", "a sox -r 16000 a.wav -t wav - |")
+    with pytest.raises(HarkenError, match="'-r 16000' for audio at 8000 Hz is not supported"):
+        read_corpus(tmp_path)
+
+
 def recording(name, *sources, **others):
     sources = [dict(zip(("type", "channels", "source"), each, strict=True)) for each in sources]
     return {"id": name, "sources": sources, "sampling_rate": 8000, "duration": 9.0, **others}

@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,19 +78,19 @@ def convert_records(path: Path, encoding: str, convert: Callable[[Record], Itera
     return results
 
 
+def resolve_name(folder: Path, name: str) -> Path:
+    """The file that a list in `folder` means by `name`."""
+    if "\0" in name or not name:
+        raise HarkenError(f"{name!r} is not the name of an audio file")
+    path = folder / name
+    if "\\" in name and not exists(path):
+        return folder / name.replace("\\", "/")  # The list was written on Windows.
+    return path
+
+
 def locator(folder: Path) -> Callable[[str], Path]:
-    """Finds the files that a list in `folder` names."""
-
-    @lru_cache(maxsize=64)  # The segments of a recording share one path.
-    def locate(name: str) -> Path:
-        if "\0" in name or not name:
-            raise HarkenError(f"{name!r} is not the name of an audio file")
-        path = folder / name
-        if "\\" in name and not exists(path):
-            return folder / name.replace("\\", "/")  # The list was written on Windows.
-        return path
-
-    return locate
+    """Like `resolve_name`, but the segments of a recording share one path."""
+    return lru_cache(maxsize=64)(partial(resolve_name, folder))
 
 
 def to_fields(utterance: Utterance) -> Record:

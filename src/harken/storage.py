@@ -1,7 +1,6 @@
 """Reading and writing what users keep, so that a crash or a newer format loses nothing."""
 
 import gzip
-import json
 import os
 import shutil
 import uuid
@@ -94,8 +93,8 @@ def parse_record(text: str) -> Record:
 
 def read_json(path: Path, encoding: str = DEFAULT_ENCODING) -> Any:
     try:
-        return json.loads(read_text(path, encoding))
-    except (ValueError, RecursionError) as error:
+        return from_json(read_text(path, encoding))
+    except ValueError as error:
         raise HarkenError(f"{path}: damaged JSON: {error}") from None
 
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-from harken.corpora.commands import Source, read_command
+from harken.corpora.commands import Source, check_rate, read_command
 from harken.corpora.folders import by_name
 from harken.corpora.keyed import read_keyed
 from harken.corpora.lost_audio import locate_in_recipe
@@ -87,7 +87,7 @@ class _DataFolder:
         if ARCHIVE_OFFSET.search(value):
             raise HarkenError("audio inside an .ark file is not read; list the original files")
         source = read_command(value) if value.endswith("|") else Source(value.strip('"'))
-        self._locate(source.name)  # So that a bad name is reported with its line.
+        check_rate(source, self._locate(source.name))
         return source
 
     def _read(self, name: str, parse: Callable[[str], T]) -> Iterator[tuple[str, T]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harken.corpora.commands import Source, read_command
+from harken.corpora.commands import Source, check_rate, read_command
 from harken.corpora.lost_audio import locate_in_recipe
 from harken.corpora.unpaired import without_audio, without_transcript
 from harken.errors import HarkenError
@@ -82,11 +82,12 @@ def _utterance(folder: Path, recording: Record, supervision: Record) -> Utteranc
     start, length = (as_number(supervision[name], name) or 0.0 for name in ("start", "duration"))
     if start or length < recording["duration"]:
         source = source.cut(start, start + length)
+    check_rate(source, wav := locate_in_recipe(folder, source.name))
     free = {name: supervision.get(name) for name in ("language", "gender")}
     free |= supervision.get("custom") or {}
     return Utterance(
         key=as_text(supervision["id"], "id"),
-        wav=locate_in_recipe(folder, source.name),
+        wav=wav,
         txt=as_text(supervision.get("text") or "", "text"),
         start=source.start,
         end=source.end,

@@ -109,9 +109,10 @@ def _read_json_list(path: Path, encoding: str) -> Splits:
     is_supervision = {"id", "recording_id", "duration"} <= names
     if {"sources", "sampling_rate"} <= names or (is_supervision and not names & AUDIO_FIELDS):
         return {"all": read_supervisions(path, encoding)}
-    if {"audio_filepath", "text"} <= names:
+    columns = find_columns(list(first))
+    if "audio_filepath" in names and ("text" in names or not columns):
         return {"all": read_nemo(path, encoding)}
-    if not {"key", "wav", "txt"} <= names and "wav" in find_columns(list(first)):
+    if "wav" in columns and not {"key", "wav", "txt"} <= names:
         return read_sheets(path, [read_json_sheet(path, encoding)])
     if not names & {"key", "wav", "txt"}:
         raise NotAListError(f"{path}: its objects have no 'wav' and 'txt', or other usual names")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harken.corpora.folders import audio_by_stem, folded, is_audio, listing
-from harken.manifest import Utterance, locator
+from harken.manifest import Utterance, resolve_name
 from harken.storage import exists
 
 RECIPE_DEPTH = 3
@@ -36,8 +36,8 @@ def _matches(folder: Path, lost: list[Path]) -> dict[Path, Path]:
 
 def locate_in_recipe(folder: Path, name: str) -> Path:
     """Kaldi's and Lhotse's paths start where the recipe ran, which is above the list's folder."""
-    path = locator(folder)(name)
-    if exists(path) or not ("/" in name or "\\" in name):
+    path = resolve_name(folder, name)
+    if name.startswith("/") or not ("/" in name or "\\" in name) or exists(path):
         return path
-    above = (locator(parent)(name) for parent in folder.resolve().parents[:RECIPE_DEPTH])
+    above = (resolve_name(parent, name) for parent in folder.resolve().parents[:RECIPE_DEPTH])
     return next(filter(exists, above), path)

@@ -19,9 +19,14 @@ def read_nemo(path: Path, encoding: str) -> list[Utterance]:
         wav, text = (as_text(values.pop(name, None), name) for name in ("audio_filepath", "text"))
         start = as_number(values.pop("offset", None), "offset")
         duration = as_number(values.pop("duration", None), "duration")
-        # Without an offset, the duration only describes the file, and is often rounded down.
-        end = round(start + duration, 6) if start is not None and duration else None
+        end = round((start or 0) + duration, 6) if duration else None
         own = {"key": "", "speaker": values.pop("speaker_id", None), "start": start, "end": end}
         return [from_fields(own | values | {"wav": wav, "txt": text}, locate)]
 
-    return convert_records(path, encoding, convert)
+    utterances = convert_records(path, encoding, convert)
+    # In a file that has no offsets, the duration only describes it, and is often rounded down.
+    in_parts = {utterance.wav for utterance in utterances if utterance.start is not None}
+    for utterance in utterances:
+        if not in_parts or utterance.wav not in in_parts:
+            utterance.end = None
+    return utterances

@@ -15,7 +15,7 @@ from harken.storage import read_text
 
 # Of several for one recording, the one that says most is read: voices and times, times, or text.
 TRANSCRIPT_SUFFIXES = (".vtt", ".srt", ".txt")
-LANGUAGE_TAG = re.compile(r"\.[a-z]{2,3}(?:[-_]\w+)*$", re.IGNORECASE)
+LANGUAGE_TAG = re.compile(r"\.[a-z]{2,3}(?:[-_][a-z\d]+)*$", re.IGNORECASE)
 PAPERWORK = re.compile(r"(?:read.?me|licen[sc]e|copying|notice|changelog)\b", re.IGNORECASE)
 
 

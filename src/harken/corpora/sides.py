@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from harken.audio import Clip
+from harken.audio import AudioInfo, Clip
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 
@@ -20,10 +20,15 @@ def parse_channel(text: str, strict: bool = False) -> int | None:
     return SIDES.get(name)
 
 
-def channel_count(wav: Path) -> int | None:
+def header_of(wav: Path) -> AudioInfo | None:
     with suppress(HarkenError):  # The audit reports what cannot be read.
-        return Clip(wav).info().channels
+        return Clip(wav).info()
     return None
+
+
+def channel_count(wav: Path) -> int | None:
+    info = header_of(wav)
+    return info.channels if info else None
 
 
 def count_from_zero(utterances: list[Utterance]) -> None:

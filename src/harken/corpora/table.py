@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from harken.corpora.columns import TIMES, Column, find_columns
-from harken.corpora.folders import folded
+from harken.corpora.folders import AUDIO_ENDING, folded
 from harken.corpora.lost_audio import find_audio
 from harken.corpora.naming import joined, split_named, split_within
 from harken.corpora.sheets import NotAListError, Sheet, read_delimited
@@ -15,6 +15,7 @@ from harken.corpora.times import decimal_mark_of, parse_time
 from harken.corpora.workbook import read_workbook
 from harken.errors import HarkenError
 from harken.manifest import FIELDS, Utterance, locator
+from harken.storage import exists
 
 
 def read_table(path: Path, encoding: str) -> Splits:
@@ -34,6 +35,9 @@ def read_sheets(path: Path, sheets: Sequence[Sheet]) -> Splits:
     rows = [row for sheet in sheets for row in _Table(path, sheet).utterances()]
     utterances = [utterance for _, utterance in rows]
     find_audio(path.parent, utterances)
+    named = any("wav" in find_columns(sheet.header) for sheet in sheets)
+    if not named and not any(exists(utterance.wav) for utterance in utterances):
+        raise NotAListError(f"{path}: it has no audio column, and no audio is named by its ids")
     count_from_zero(utterances)
     return joined((split, [utterance]) for split, utterance in rows) or {"all": []}
 
@@ -48,6 +52,13 @@ class _Table:
             for place, cells in sheet.rows
             if cells != sheet.header  # Tables that were joined repeat it.
         ]
+        # A total or a footnote has no transcript, and no file's name where the other rows have one.
+        if any(map(AUDIO_ENDING.search, self._values("wav"))):
+            self._rows = [
+                (place, cells)
+                for place, cells in self._rows
+                if self._cell(cells, "txt") or AUDIO_ENDING.search(self._cell(cells, "wav"))
+            ]
         # Columns of these names may be about something else, and are then free fields.
         if all(parse_channel(value) is None for value in self._values("channel")):
             columns.pop("channel", None)
@@ -87,6 +98,8 @@ class _Table:
         if not (name := self._cell(cells, "wav")):
             raise HarkenError("it names no audio file")
         start, end = self._time(cells, "start"), self._time(cells, "end")
+        if start is None and end is not None and "start" in self._columns:
+            raise HarkenError("it has an end but no start")
         if start is not None and end is None and (length := self._time(cells, "duration")):
             end = round(start + length, 6)
         if end is not None and end <= (start or 0):

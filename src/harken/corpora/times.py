@@ -1,12 +1,13 @@
 """Times as people write them: `83.5`, `83,5`, `1:23.5`, `00:01:23,500` or `1500 ms`."""
 
 import re
+import unicodedata
 
 from harken.errors import HarkenError
 
 CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
-NUMBER = re.compile(r"([\d.,' \xa0\u202f]*\d[.,]?(?:e[-+]?\d{1,2})?) ?(ms|s|secs?|seconds?)?")
-GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+NUMBER = re.compile(r"([\d.,' ]*\d[.,]?(?:e[-+]?\d{1,2})?) ?(ms|s|secs?|seconds?)?")
+GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 # With three digits after it, a mark may be a decimal one or may set off thousands.
 TWO_READINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 MAX_SECONDS = 1e7
@@ -14,7 +15,7 @@ MAX_SECONDS = 1e7
 
 def parse_time(text: str, in_ms: bool = False, decimal_mark: str | None = None) -> float:
     """In seconds. `decimal_mark`, where it is known, settles what `1,234` is."""
-    text = text.strip().lower()
+    text = unicodedata.normalize("NFKC", text).strip().lower()
     if clock := CLOCK.fullmatch(text):
         hours, minutes, seconds = (float(p.replace(",", ".")) for p in clock.groups("0"))
         return round(3600 * hours + 60 * minutes + seconds, 6)

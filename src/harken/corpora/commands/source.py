@@ -21,6 +21,8 @@ class Source:
     channel: int | None = None
     mono: bool = False
     """A channel has been chosen, or all have been mixed."""
+    rate: str | None = None
+    """What the command takes the file's rate to be. Another than the header's changes the speed."""
 
     def cut(self, start: float | None, end: float | None) -> "Source":
         """Times count from this source's own start."""

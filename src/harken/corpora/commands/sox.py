@@ -1,6 +1,7 @@
 """`sox [OPTIONS] INPUT [OPTIONS] - [EFFECTS]`, whose channels count from 1."""
 
 import re
+from dataclasses import replace
 
 from harken.corpora.commands.source import (
     Source,
@@ -24,17 +25,19 @@ HEADERLESS = re.compile(r"raw|[suf]\d+|[su][bwl]|ul|al")
 
 def read_sox(arguments: list[str], piped: Source | None) -> Source:
     words = iter(arguments)
-    source, to_mono = None, False
+    source, rate, to_mono = None, None, False
     for name, value in options(words, FLAGS, WITH_VALUE):
         if not name and source:
             require_pipe(value)
             break
         if not name:
             source = opened(value, piped)
+            source = replace(source, rate=rate) if rate else source
         elif source:
             to_mono |= name in ("-c", "--channels") and value == "1"
-        elif name in ("-r", "--rate") or (name in ("-t", "--type") and HEADERLESS.fullmatch(value)):
-            # Before the input, a rate overrides the header's, and so changes the speed.
+        elif name in ("-r", "--rate"):
+            rate = value.replace("k", "000")
+        elif name in ("-t", "--type") and HEADERLESS.fullmatch(value):
             raise UnsupportedError(f"input option '{name} {value}'")
     else:
         raise UnsupportedError("use without an input and the output '-'")
