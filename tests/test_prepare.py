@@ -278,7 +278,7 @@ def test_a_long_recording_is_cut_and_what_disagrees_is_listed(prepare, source, o
     assert short.key == "u20"
     for piece in pieces:
         inside = [
-            line for line, t in zip(said, times, strict=True) if piece.start < t[0] < piece.end
+            line for line, t in zip(said, times, strict=True) if piece.start <= t[0] < piece.end
         ]
         assert piece.txt == " ".join(inside)
     assert sum(len(piece.txt.split()) for piece in pieces) >= 27 * 15
