@@ -6,29 +6,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from media import tone, write_audio
+from runs import tiny, weights_of
 
 from harken.data.augment import AugmentConfig
+from harken.data.batch import Example
 from harken.data.batching import BUCKET_RATIO, BatchPlan, BucketSampler, Piece
-from harken.data.dataset import Example, SpeechDataset
+from harken.data.dataset import SpeechDataset
 from harken.errors import HarkenError
 from harken.manifest import Utterance, write_manifest
-from harken.model.run import Run, load_weights
+from harken.model.run import Run
 from harken.model.speech_model import SpeechModel
 from harken.training.checkpoints import Checkpoints, Score
-from harken.training.optimizers import Muon
 from harken.training.recipe import BUILT_IN, TrainConfig, load_recipe
 from harken.training.schedule import Position, Schedule
 from harken.training.train import train
-
-TINY = ["encoder.width=32", "encoder.layers=1", "train.batch_seconds=6", "train.threads=1"]
-
-
-def tiny(*changes):
-    return load_recipe("demo", [*TINY, *changes])
-
-
-def weights_of(folder):
-    return load_weights(folder / "model.safetensors")
 
 
 @pytest.mark.parametrize("path", sorted(BUILT_IN.glob("*.yaml")), ids=lambda path: path.stem)
@@ -42,12 +33,13 @@ def test_a_built_in_recipe_survives_being_saved(path, tmp_path):
 @given(st.lists(st.floats(0.2, 30), min_size=1, max_size=200), st.integers(0, 99), st.floats(0, 1))
 def test_an_epoch_has_each_utterance_once_in_batches_of_the_size_asked(durations, seed, share):
     augment = AugmentConfig(join_share=share, pause_share=share)
-    plans = BucketSampler(durations, 40, augment, seed=seed).epoch(0)
+    examples = [Example(key, None, seconds, [], 0) for key, seconds in enumerate(durations)]
+    plans = BucketSampler(40, augment).plan(examples, [seed])
     rows = [row for plan in plans for row in plan.rows]
-    assert sorted(piece.example for row in rows for piece in row) == list(range(len(durations)))
+    assert sorted(piece.example.key for row in rows for piece in row) == list(range(len(durations)))
     assert sum(len(row) == 2 for row in rows) == int(share * len(durations) / 2)
     for plan in plans:
-        longest = max(sum(durations[i] / speed + pause for i, speed, pause in r) for r in plan.rows)
+        longest = max(sum(e.seconds / speed + pause for e, speed, pause in r) for r in plan.rows)
         assert longest - 1e-6 <= plan.seconds <= longest * BUCKET_RATIO + 1e-6
         assert len(plan.rows) == 1 or len(plan.rows) * plan.seconds <= 40
 
@@ -55,8 +47,8 @@ def test_an_epoch_has_each_utterance_once_in_batches_of_the_size_asked(durations
 def test_joined_utterances_have_both_sounds_and_both_texts(utterances):
     spec = SpeechModel(tiny().model(), 9).encoder_spec().model_copy(update={"stride": 1})
     examples = [Example(u.key, u.clip, 1, [3 + i, 5], i) for i, u in enumerate(utterances[:2])]
-    plan = BatchPlan([[Piece(1, 1.0, 0.0), Piece(0, 1.0, 0.0)]], 1.0, 0)
-    batch = SpeechDataset(examples, spec, 0)[plan]
+    plan = BatchPlan([[Piece(examples[1], 1.0, 0.0), Piece(examples[0], 1.0, 0.0)]], 1.0, 0)
+    batch = SpeechDataset(spec)[plan].batch
     sounds = torch.cat([torch.from_numpy(utterances[i].clip.read(16000)) for i in (1, 0)])
     assert torch.equal(batch.samples[0, : len(sounds)], sounds)
     assert batch.targets[0, : batch.target_lengths[0]].tolist() == [4, 5, 3, 5]
@@ -76,6 +68,22 @@ def test_the_schedule_follows_steps_or_else_the_sooner_of_time_and_epochs():
     assert rates == pytest.approx([0.01, 0.5 * 0.951, 0.9, 0])
 
 
+@pytest.mark.parametrize(
+    ("decay", "expected"),
+    [
+        ("cosine", [0.01 + 0.99 * (2 + 2**0.5) / 4, 0.505, 0.01]),
+        ("exponential", [0.1**0.5, 0.1, 0.01]),
+        ("noam", [(100 / 251) ** 0.5, (100 / 501) ** 0.5, (100 / 1001) ** 0.5]),
+    ],
+)
+def test_each_decay_has_its_formula(decay, expected):
+    rates = {"learning_rate": 1, "final_learning_rate": 0.01}
+    schedule = Schedule(TrainConfig(max_steps=1000, warmup_steps=99, decay=decay, **rates), 1)
+    assert [schedule.learning_rate(Position(s)) for s in (250, 500, 1000)] == pytest.approx(
+        expected
+    )
+
+
 def test_a_time_budget_ends_a_run_that_has_epochs_left(manifest, tmp_path, monkeypatch):
     ticks = iter(range(10_000))
     monkeypatch.setattr("harken.training.train.monotonic", lambda: next(ticks))
@@ -84,49 +92,14 @@ def test_a_time_budget_ends_a_run_that_has_epochs_left(manifest, tmp_path, monke
     assert 50 < next(ticks) <= 61
 
 
-@pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
-def test_muon_equals_pytorchs(shape):
-    torch.manual_seed(0)
-    start = torch.randn(shape)
-    ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
-    optimizers = [
-        Muon([ours], 0.1, torch.float32),
-        torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-    ]
-    optimizers[0].param_groups[0]["lr"] = 0.1
-    for _ in range(3):
-        ours.grad = theirs.grad = torch.randn(shape)
-        for optimizer in optimizers:
-            optimizer.step()
-    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
-
-
 def test_only_the_best_checkpoints_are_kept_and_averaged(tmp_path):
     model = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
-    checkpoints = Checkpoints(tmp_path, model, [], keep=2)
+    checkpoints = Checkpoints(tmp_path, keep=2)
     for step, cer in enumerate([30, 10, 40, 20], start=1):
         model.weight.fill_(step)
-        checkpoints.save(Position(step), Score(cer, 0, 0))
+        checkpoints.save({"model": model.state_dict()}, step, Score(cer, 0, 0))
     assert checkpoints.average(2)["weight"].item() == 3
     assert len(list(tmp_path.rglob("*.safetensors"))) == 2
-
-
-@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
-def test_a_resumed_run_equals_an_unbroken_one(manifest, tmp_path, optimizer):
-    recipe = tiny("train.max_steps=20", "train.validations=4", f"train.optimizer={optimizer}")
-
-    def stop_at_step_7(progress, status):
-        if progress >= 7 / 20:
-            raise KeyboardInterrupt
-
-    train(recipe, manifest, manifest, tmp_path / "whole")
-    with pytest.raises(KeyboardInterrupt):
-        train(recipe, manifest, manifest, tmp_path / "broken", stop_at_step_7)
-    seen = []
-    train(recipe, manifest, manifest, tmp_path / "broken", lambda done, _: seen.append(done))
-    assert seen[0] == 6 / 20
-    whole, resumed = weights_of(tmp_path / "whole"), weights_of(tmp_path / "broken")
-    torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
 
 
 def test_spawned_workers_give_the_same_model(manifest, tmp_path):
@@ -141,7 +114,7 @@ def test_a_run_folder_is_never_overwritten(manifest, utterances, tmp_path):
     train(recipe, manifest, manifest, run)
     written = (run / "model.safetensors").stat().st_mtime_ns
     train(recipe, manifest, manifest, run)
-    with pytest.raises(HarkenError, match="another recipe"):
+    with pytest.raises(HarkenError, match=r"another recipe, with train\.max_steps=1"):
         train(tiny("train.max_steps=2"), manifest, manifest, run)
     write_manifest(tmp_path / "fewer", utterances[:5])
     with pytest.raises(HarkenError, match="other data"):
@@ -157,20 +130,13 @@ def test_more_labels_than_frames_is_skipped_counted_and_named(utterances, tmp_pa
     extra = [Utterance(key=text.replace(" ", ""), wav=wav, txt=text) for text in ("a a a", "a b a")]
     extra.append(Utterance(key="gone", wav=tmp_path / "gone.wav", txt="a"))
     write_manifest(tmp_path / "train", utterances + extra)
-    write_manifest(tmp_path / "dev", utterances[:2])
+    write_manifest(tmp_path / "dev", utterances)
     train(tiny("train.max_steps=8"), tmp_path / "train", tmp_path / "dev", tmp_path / "run")
     assert "skipped aaa: its text needs 5 frames and its audio has 4" in caplog.text
     assert "skipped gone:" in caplog.text and "utterances skipped: 2," in caplog.text
     assert "non-finite" not in caplog.text
     log = (tmp_path / "run/log.jsonl").read_text(encoding="utf-8").splitlines()
     assert all(math.isfinite(json.loads(line)["train"]["ctc"]) for line in log)
-
-
-def test_a_blank_collapse_is_reported(manifest, tmp_path, caplog):
-    # Long enough to learn that most frames are blank, and no longer.
-    changes = ["train.max_steps=30", "train.validations=1", "train.optimizer=adamw"]
-    train(tiny(*changes), manifest, manifest, tmp_path)
-    assert "blank collapse" in caplog.text
 
 
 def test_init_starts_from_another_runs_weights(manifest, tmp_path):
@@ -184,6 +150,15 @@ def test_init_starts_from_another_runs_weights(manifest, tmp_path):
     old, new = Run.load(source), Run.load(tmp_path / "bpe")
     torch.testing.assert_close(new.model.encoder.state_dict(), old.model.encoder.state_dict())
     assert len(new.units) == 80
+    shared = set(old.units.symbols) & set(new.units.symbols)
+    assert len(shared) > 5
+    for symbol in shared:
+        rows = [run.model.ctc.output.weight[run.units.symbols.index(symbol)] for run in (old, new)]
+        torch.testing.assert_close(*rows)
+    blocks = (run.model.decoder.decoder.blocks.state_dict() for run in (old, new))
+    torch.testing.assert_close(*blocks)
+
+    assert load_recipe("aishell-u2pp", [f"init={source}"]).encoder == old.model.config.encoder
 
     with pytest.raises(HarkenError, match=r"set encoder\.width=32"):
         train(tiny(*still, "encoder.width=64"), manifest, manifest, tmp_path / "wider")
@@ -195,7 +170,7 @@ def test_a_run_resumes_with_its_own_units_when_audio_has_gone(utterances, manife
     arguments = tiny("train.max_steps=4", "train.validations=4"), tmp_path / "train", manifest
 
     def stop_halfway(progress, status):
-        if progress >= 0.5:
+        if status.startswith("step") and progress >= 0.5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -8,6 +8,14 @@ class HarkenError(Exception):
     """A mistake in input or settings. Its message is one line: the file, then the cause."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work, which has been saved."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
 @contextmanager
 def needs_extra(extra: str, job: str) -> Iterator[None]:
     """Around imports that a plain install lacks."""

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import os
 import shutil
 import uuid
 import zlib
@@ -131,6 +132,9 @@ def atomically(path: Path) -> Iterator[Path]:
             for file in list(partial.iterdir()):
                 file.replace(path / file.name)
         else:
+            if partial.is_file():  # After a power cut, the new name must not hold an empty file.
+                with partial.open("ab") as written:
+                    os.fsync(written)
             partial.replace(path)
     finally:
         if partial.is_dir():

@@ -113,7 +113,11 @@ class Clip:
             if not file.peek() or (self.span and not self.span[1]):
                 raise HarkenError("the file is empty")
             source = file if self.span is None else cast(BinaryIO, FileSpan(file, *self.span))
-            with _open_media(source) as container:
+            is_wav = source.read(12)[8:] == b"WAVE"
+            source.seek(0)
+            # Searching a WAV file's packets for another codec takes longer than decoding them.
+            options = {"max_probe_packets": "1"} if is_wav else {}
+            with _open_media(source, None, options) as container:
                 if (self.channel or 0) >= max(container.streams.audio[0].channels, 1):
                     raise HarkenError(f"it has no channel {self.channel}; channels count from 0")
                 yield container

@@ -1,10 +1,10 @@
 """The file that says which manifests `prepare` wrote, so that they are not checked again."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from harken.settings import Settings
 from harken.storage import read_versioned
 from harken.text.normaliser import TextNormaliser
 
@@ -13,28 +13,35 @@ FORMAT_VERSION = 1
 LISTS = [f"{name}.{suffix}" for name in ("train", "dev", "test") for suffix in ("jsonl", "list")]
 
 
-def write_marker(folder: Path, lists: Sequence[Path], normaliser: TextNormaliser) -> None:
-    values = {
-        "format_version": FORMAT_VERSION,
-        "text": normaliser.model_dump(),
-        "sha256": {file.name: _digest(file) for file in lists},
-    }
-    (folder / MARKER_FILE).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
+class Marker(Settings):
+    format_version: int = FORMAT_VERSION
+    text: TextNormaliser
+    characters: str
+    """All those of the training text, which a sample of its shards may lack."""
+    sha256: dict[str, str]
+
+
+def write_marker(
+    folder: Path, lists: Sequence[Path], normaliser: TextNormaliser, characters: str
+) -> None:
+    digests = {file.name: _digest(file) for file in lists}
+    marker = Marker(text=normaliser, characters=characters, sha256=digests)
+    (folder / MARKER_FILE).write_text(marker.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def read_marker(path: Path) -> Marker | None:
+    """Of the prepared folder that `path` is, or is in."""
+    file = (path if path.is_dir() else path.parent) / MARKER_FILE
+    return Marker.parse(read_versioned(file, FORMAT_VERSION), file) if file.is_file() else None
 
 
 def is_prepared(path: Path) -> bool:
     """Whether `prepare` wrote this folder, manifest or shard list, and nobody edited it since."""
-    folder = path if path.is_dir() else path.parent
-    if not (folder / MARKER_FILE).is_file():
+    if (marker := read_marker(path)) is None:
         return False
-    digests = read_versioned(folder / MARKER_FILE, FORMAT_VERSION).get("sha256")
-    named = [folder / name for name in LISTS] if path.is_dir() else [path]
+    named = [path / name for name in LISTS] if path.is_dir() else [path]
     files = [file for file in named if file.is_file()]
-    return (
-        isinstance(digests, dict)
-        and bool(files)
-        and all(file.name in digests and digests[file.name] == _digest(file) for file in files)
-    )
+    return bool(files) and all(marker.sha256.get(file.name) == _digest(file) for file in files)
 
 
 def _digest(path: Path) -> str:

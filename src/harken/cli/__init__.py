@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -8,30 +9,33 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
+from harken.cli.align import align
 from harken.cli.console import log_to_stderr, report
 from harken.cli.demo import demo
 from harken.cli.evaluate import evaluate
 from harken.cli.export import export
 from harken.cli.inspect import inspect
+from harken.cli.prepare import prepare
 from harken.cli.train import train
 from harken.cli.transcribe import transcribe
-from harken.errors import HarkenError
-
-INTERRUPTED = 130
+from harken.errors import HarkenError, Interrupted
 
 app = App(
     name="harken",
     help="Train speech recognisers and serve them live.",
     version=lambda: version("harken"),
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 COMMANDS: tuple[Callable[..., int | None], ...] = (
     demo,
     transcribe,
+    prepare,
     train,
     export,
     evaluate,
+    align,
     inspect,
 )
 for order, command in enumerate(COMMANDS):
@@ -56,8 +60,8 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         report(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    except KeyboardInterrupt as stop:  # The status of a command that a signal has ended.
+        return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
     return 1
 
 

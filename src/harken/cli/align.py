@@ -118,6 +118,8 @@ def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:
             print(f"{times}\t{entry.word}\t{entry.confidence:.2f}\t{entry.doubt or ''}".rstrip())
     if doubted := sum(entry.doubt is not None for entry in entries):
         console.print(f"{doubted} of {len(entries)} words are in doubt", style="yellow")
+    if stray := [entry.start for entry in timeline.entries if not entry.word]:
+        console.print(f"the text misses some speech, first at {stray[0]:.2f} s", style="yellow")
 
 
 def _report(result: "Cut", seconds: float) -> None:

@@ -46,9 +46,16 @@ def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
         refresh_per_second=2,
         disable=not console.is_terminal,
     )
-    with bar:
-        task = bar.add_task(title, total=1.0, status="")
-        yield lambda share, status: bar.update(task, completed=share, status=status)
+    task = bar.add_task(title, total=1.0, status="")
+
+    def show(share: float, status: str) -> None:
+        bar.start()  # Only now, so that of several ranks just the one that reports has a bar.
+        bar.update(task, completed=share, status=status)
+
+    try:
+        yield show
+    finally:
+        bar.stop()
 
 
 @contextmanager

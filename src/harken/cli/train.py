@@ -16,7 +16,7 @@ def train(recipe: str, /, *settings: str, train: Path, out: Path, dev: Path | No
     settings
         Changes to the recipe, as section.key=value.
     train
-        A manifest, or a corpus in the AN4 or LibriSpeech layout.
+        A prepared folder, or anything that `harken prepare` reads.
     out
         The run folder.
     dev

@@ -1,10 +1,11 @@
-"""Augmentation of log-mel features, batched on the training device."""
+"""The settings of augmentation, and its part on log-mel features, batched on the device."""
 
 import math
+from pathlib import Path
 from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,7 +16,25 @@ EQUALISER_TERMS = 4
 WARP_FRAMES = 50
 
 
+def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
+    return min(limits), max(limits)
+
+
+ReverbSeconds = Annotated[float, Field(ge=0.05, le=3)]
+
+
 class AugmentConfig(Settings):
+    noise: Path | None = None
+    """A folder of recordings to mix in."""
+    noise_share: float = Field(0.6, ge=0, le=1)
+    noise_snr_db: Annotated[tuple[float, float], AfterValidator(_ordered)] = (0.0, 20.0)
+    reverb_share: float = Field(0.0, ge=0, le=1)
+    reverb_seconds: Annotated[tuple[ReverbSeconds, ReverbSeconds], AfterValidator(_ordered)] = (
+        0.15,
+        0.8,
+    )
+    """How long a room's echoes take to fall by 60 dB."""
+    telephone_share: float = Field(0.0, ge=0, le=1)
     speeds: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field((0.9, 1.0, 1.1), min_length=1)
     join_share: float = Field(0.0, ge=0, le=1)
     """The share of utterances that are joined in pairs, so that a silence need not be the end."""

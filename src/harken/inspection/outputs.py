@@ -17,6 +17,7 @@ from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.base import Floats, Token
+from harken.search.scorers import AttentionScorer, NextTokens
 from harken.text.units import BOUNDARY
 
 # The picture is unreadable beyond this, and the transducer's outputs grow with frames times units.
@@ -32,31 +33,41 @@ class Inspection(NamedTuple):
     log-probabilities, with units last) and `attention` (tokens, frames)."""
 
 
-def inspect_utterance(run: Run, utterance: Utterance) -> Inspection:
+def inspect_utterance(
+    run: Run, utterance: Utterance, options: DecodingOptions | None = None
+) -> Inspection:
     if utterance.clip.seconds() > MAX_SECONDS:
         raise HarkenError(f"{utterance.wav}: too long to draw; the limit is {MAX_SECONDS} s")
     backend = TorchBackend(run)
     samples = utterance.clip.read(backend.spec.encoder.sample_rate)
     frames = encode_whole(backend, samples, utterance.speaker)
-    log_mels, _ = run.model.features(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
+    row = torch.from_numpy(samples)[None].to(backend.device)
+    log_mels, _ = run.model.features(row, torch.tensor([len(samples)], device=backend.device))
 
-    def decode(options: DecodingOptions | None = None) -> tuple[str, list[Token]]:
+    def decode(options: DecodingOptions | None) -> tuple[str, list[Token]]:
         result = Recognizer(backend, options).transcribe(utterance.clip, speaker=utterance.speaker)
         return result.text, list(result.tokens)
 
-    text, tokens = decode()
-    arrays, methods = {"log_mels": log_mels[0].numpy()}, methods_of(backend.spec.graphs)
+    text, tokens = decode(options)
+    arrays, methods = {"log_mels": log_mels[0].cpu().numpy()}, methods_of(backend.spec.graphs)
     if "ctc-greedy" in methods:
         arrays["ctc"] = ctc_scorer(backend)([frames])[0]
     if "rnnt-beam" in methods:
-        path = decode(DecodingOptions(method="rnnt-beam"))[1]
+        path = decode(DecodingOptions(method="rnnt-greedy" if options else "rnnt-beam"))[1]
         arrays["transducer"] = _along_path(backend, frames, path)
     if "attention" in methods:
-        step, zero = attention_scorer(backend, run.decoding)([frames]), np.zeros((1, 1), np.int64)
-        steps = [step(zero[0], zero, zero + u) for u in (BOUNDARY, *(t.unit for t in tokens))]
-        arrays["decoder"] = np.stack([outputs.log_probs[0, 0] for outputs in steps])
-        arrays["attention"] = np.stack([outputs.attention[0, 0] for outputs in steps])
+        scorer = attention_scorer(backend, run.decoding)
+        arrays["decoder"], arrays["attention"] = read_along(
+            scorer, frames, [t.unit for t in tokens]
+        )
     return Inspection(utterance.txt, text, tokens, arrays)
+
+
+def read_along(scorer: AttentionScorer, frames: Floats, units: Sequence[int]) -> NextTokens:
+    """The decoder's outputs, (units + 1, ...), as it is led through a known text."""
+    step, zero = scorer([frames]), np.zeros((1, 1), np.int64)
+    steps = [step(zero[0], zero, zero + unit) for unit in (BOUNDARY, *units)]
+    return NextTokens(*(np.stack(arrays)[:, 0, 0] for arrays in zip(*steps, strict=True)))
 
 
 def _along_path(backend: Backend, frames: Floats, tokens: Sequence[Token]) -> Floats:

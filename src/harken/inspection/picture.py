@@ -2,6 +2,7 @@
 
 import textwrap
 from pathlib import Path
+from typing import BinaryIO
 
 import matplotlib
 import numpy as np
@@ -17,7 +18,7 @@ LABELLED_PROBABILITY = 0.2
 POSTERIORS = {"ctc": "CTC", "transducer": "transducer"}
 
 
-def draw(inspection: Inspection, units: Units, frame_seconds: float, path: Path) -> None:
+def draw(inspection: Inspection, units: Units, frame_seconds: float, path: Path | BinaryIO) -> None:
     arrays = inspection.arrays
     heights = {"log_mels": 2.0} | {name: 1.6 for name in POSTERIORS if name in arrays}
     if "attention" in arrays:

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from harken.data.batch import Batch
+from harken.losses.ctc import ctc_loss
 from harken.model.head import Graph, Head, Input, Term
 from harken.nn.layers import UnitOutput
 from harken.settings import Settings
@@ -26,15 +27,8 @@ class CtcHead(Head):
         return functional.log_softmax(self.output(frames).float(), dim=-1)
 
     def loss(self, frames: Tensor, lengths: Tensor, batch: Batch) -> dict[str, Term]:
-        loss = functional.ctc_loss(
-            self(frames).transpose(0, 1),  # (frames, batch, units)
-            batch.targets,
-            lengths,
-            batch.target_lengths,
-            blank=BLANK,
-            reduction="sum",
-            zero_infinity=True,  # Sped up, an utterance that only just fits may no longer.
-        )
+        # Sped up, an utterance that only just fits may no longer, and is then passed over.
+        loss = ctc_loss(self(frames), batch.targets, lengths, batch.target_lengths, BLANK)
         return {"ctc": Term(self.weight, loss)}
 
     def graphs(self) -> dict[str, Graph]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from harken.data.batch import Batch
@@ -12,10 +13,16 @@ from harken.nn.layers import UnitOutput
 
 
 class Term(NamedTuple):
-    """One part of the loss, summed over the batch."""
+    """One part of the loss."""
 
     weight: float
     value: Tensor
+    """(batch,)"""
+
+
+def total_loss(terms: dict[str, Term]) -> Tensor:
+    """(batch,)"""
+    return torch.stack([term.weight * term.value for term in terms.values()]).sum(dim=0)
 
 
 class Input(NamedTuple):

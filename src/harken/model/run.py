@@ -28,6 +28,12 @@ class RunInfo(Settings):
     utterance_frames: int
     decoding: dict[str, int | float | str]
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / RUN_FILE).is_file():
+            raise HarkenError(f"{folder}: not a training run: there is no {RUN_FILE} in it")
+        return cls.parse(read_versioned(folder / RUN_FILE, FORMAT_VERSION), folder / RUN_FILE)
+
 
 @dataclass
 class Run:
@@ -39,10 +45,7 @@ class Run:
     @classmethod
     def untrained(cls, folder: Path) -> Self:
         """The run's settings and units, with random weights."""
-        if not (folder / RUN_FILE).is_file():
-            raise HarkenError(f"{folder}: not a training run: there is no {RUN_FILE} in it")
-        info = RunInfo.parse(read_versioned(folder / RUN_FILE, FORMAT_VERSION), folder / RUN_FILE)
-        units = Units.load(folder)
+        info, units = RunInfo.load(folder), Units.load(folder)
         model = SpeechModel(info.model, len(units), info.speakers).eval()
         decoding = DecodingOptions.parse(info.decoding, folder / RUN_FILE)
         return cls(model, units, info.utterance_frames, decoding)

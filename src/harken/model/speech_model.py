@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from torch import Tensor, nn
 
 from harken.bundle import UNKNOWN_SPEAKER, EncoderSpec
+from harken.data.acoustics import surround
 from harken.data.augment import AugmentConfig, recolour, spec_augment
 from harken.data.batch import Batch
 from harken.model.attention_head import AttentionHead, DecoderConfig
@@ -78,18 +79,14 @@ class SpeechModel(nn.Module):
                 self.add_module(name, self.heads[name])
 
     def loss(self, batch: Batch) -> dict[str, Term]:
-        features, lengths = self.features(batch.samples, batch.lengths)
-        augment, speakers, chunking = self.config.augment, batch.speakers, Chunking.of()
-        with torch.autocast(features.device.type, enabled=False):
+        chunking = Chunking.of()
+        with torch.autocast(batch.samples.device.type, enabled=False):
             if self.training:
-                # Users' speakers are mostly unknown, so the model must know that case as well.
-                forgotten = torch.rand(len(speakers), device=speakers.device) < 0.5
-                speakers = speakers.masked_fill(forgotten, UNKNOWN_SPEAKER)
-                features = self._normalise(recolour(features, augment), lengths, speakers)
-                features = spec_augment(features, lengths, augment)
+                features, lengths = self._augmented_features(batch)
                 chunking = self.config.chunks.draw(features.shape[1] // self.encoder.stride)
             else:
-                features = self._normalise(features, lengths, speakers)
+                features, lengths = self.features(batch.samples, batch.lengths)
+                features = self._normalise(features, lengths, batch.speakers)
         state = EncoderState.empty(self.encoder.caches, len(features), features.device)
         frames, lengths, _ = self.encoder(features, lengths, state, chunking)
         terms: dict[str, Term] = {}
@@ -130,6 +127,16 @@ class SpeechModel(nn.Module):
         for head in self.heads.values():
             graphs |= head.graphs()
         return graphs
+
+    def _augmented_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        augment = self.config.augment
+        samples = surround(batch, augment, self.config.features.sample_rate)
+        features, lengths = self.features(samples, batch.lengths)
+        # Users' speakers are mostly unknown, so the model must know that case as well.
+        forgotten = torch.rand(len(lengths), device=lengths.device) < 0.5
+        speakers = batch.speakers.masked_fill(forgotten, UNKNOWN_SPEAKER)
+        features = self._normalise(recolour(features, augment), lengths, speakers)
+        return spec_augment(features, lengths, augment), lengths
 
     def _normalise(self, features: Tensor, lengths: Tensor, speakers: Tensor) -> Tensor:
         spoken = torch.maximum(lengths - self.config.features.tail_ms // SHIFT_MS, lengths // 2)

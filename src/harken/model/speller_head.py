@@ -46,7 +46,7 @@ class SpellerHead(Head):
             attended = torch.cat(alignments, dim=1)  # (batch, tokens, frames)
             repeated = attended.minimum(attended.cumsum(dim=1) - attended).sum(dim=2)
             repeated = repeated * valid_positions(counts, attended.shape[1])
-            terms["coverage"] = Term(config.coverage_weight, repeated.sum())
+            terms["coverage"] = Term(config.coverage_weight, repeated.sum(dim=1))
         return terms
 
     def _step(

@@ -22,13 +22,14 @@ def sample_units(logits: Tensor) -> Tensor:
 
 
 def sentence_loss(logits: Tensor, targets: Tensor, counts: Tensor, smoothing: float) -> Tensor:
-    """Summed cross entropy of (batch, labels + 1, units) for each label, and then the end."""
+    """(batch, labels + 1, units) -> (batch,): the cross entropy of the labels and the end."""
     padding = ~valid_positions(counts, logits.shape[1])
     expected = functional.pad(targets, (0, 1)).masked_fill(padding, IGNORED)
-    return functional.cross_entropy(
+    losses = functional.cross_entropy(
         logits.flatten(0, 1).float(),
         expected.scatter(1, counts[:, None], BOUNDARY).flatten(),
         ignore_index=IGNORED,
-        reduction="sum",
+        reduction="none",
         label_smoothing=smoothing,
     )
+    return losses.view(len(logits), -1).sum(dim=1)

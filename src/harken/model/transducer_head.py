@@ -87,7 +87,7 @@ class TransducerHead(Head):
             # Before it has learnt to align, a model would only learn to emit at once.
             delay_penalty=config.delay_penalty if self.training and batch.warmed_up else 0.0,
         )
-        return {"transducer": Term(config.weight, losses.sum())}
+        return {"transducer": Term(config.weight, losses)}
 
     @torch.no_grad()
     def _with_guesses(self, targets: Tensor, share: float) -> Tensor:

@@ -20,6 +20,21 @@ class DecoderBlock(nn.Module):
         self.cross_attention = CrossAttention(config.width, memory_width, config.heads)
         self.feed_forward = FeedForward(config.width, config.feed_forward, config.activation)
 
+    def forward(
+        self,
+        x: Tensor,
+        bias: Tensor,
+        rotation: tuple[Tensor, Tensor],
+        past: Sequence[Tensor],
+        memory: Sequence[Tensor],
+        memory_bias: Tensor,
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        attended, *present = self.attention(x, bias, rotation, *past)
+        x = self.add(x, attended)
+        heard, attention = self.cross_attention(x, *memory, memory_bias)
+        x = self.add(x, heard)
+        return self.add(x, self.feed_forward(x)), attention, present
+
 
 class TransformerDecoder(nn.Module):
     def __init__(self, config: BlockConfig, layers: int, memory_width: int, units: int) -> None:
@@ -64,10 +79,6 @@ class TransformerDecoder(nn.Module):
         present: list[Tensor] = []
         for index, block in enumerate(self._blocks):
             own = slice(2 * index, 2 * index + 2)
-            attended, *keys_and_values = block.attention(x, bias, rotation, *past[own])
-            present += keys_and_values
-            x = block.add(x, attended)
-            heard, attention = block.cross_attention(x, *memory[own], memory_bias)
-            x = block.add(x, heard)
-            x = block.add(x, block.feed_forward(x))
+            x, attention, kept = block(x, bias, rotation, past[own], memory[own], memory_bias)
+            present += kept
         return self.output(x), attention, present

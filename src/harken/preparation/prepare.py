@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -73,7 +74,9 @@ def prepare(
     summary = summarise(audit, source, normaliser.describe())
     with atomically(out) as partial:
         partial.mkdir()
-        write_marker(partial, _write_splits(partial, audit, settings, on_progress), normaliser)
+        lists = _write_splits(partial, audit, settings, on_progress)
+        texts = (entry.text for entry in audit.entries.get("train", []) if entry.kept)
+        write_marker(partial, lists, normaliser, "".join(sorted(set(chain.from_iterable(texts)))))
         write_findings(partial, audit.findings)
         write_page(partial, summary)
     return summary

@@ -2,24 +2,17 @@
 
 import pickle
 import shutil
-from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
 
 from harken.errors import HarkenError
 from harken.model.run import load_weights, save_weights
 from harken.storage import atomically
-from harken.training.schedule import Position
 
-LAST = Path("checkpoints", "last.pt")
-
-
-def has_checkpoint(run_folder: Path) -> bool:
-    return (run_folder / LAST).exists()
+CHECKPOINTS_FOLDER = "checkpoints"
 
 
 class Score(NamedTuple):
@@ -31,46 +24,45 @@ class Score(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(
-        self, run_folder: Path, model: nn.Module, optimizers: list[Optimizer], keep: int
-    ) -> None:
-        self._folder = (run_folder / LAST).parent
-        self._last = run_folder / LAST
-        self._model, self._optimizers, self._keep = model, optimizers, keep
+    def __init__(self, run_folder: Path, keep: int = 1) -> None:
+        self._folder, self._keep = run_folder / CHECKPOINTS_FOLDER, keep
+        self._last = self._folder / "last.pt"
         self.best: list[tuple[Score, int]] = []
         """Scores and their steps, best first."""
 
-    def save(self, position: Position, score: Score | None = None) -> None:
-        if score is not None:
-            others = [entry for entry in self.best if entry[1] != position.step]
-            self.best = sorted([*others, (score, position.step)])[: self._keep]
-            if (score, position.step) in self.best:
-                save_weights(self._weights_file(position.step), self._model.state_dict())
-        state = {
-            "position": asdict(position),
-            "model": self._model.state_dict(),
-            "optimizers": [optimizer.state_dict() for optimizer in self._optimizers],
-            "best": [(*entry, step) for entry, step in self.best],
-        }
-        with atomically(self._last) as path, path.open("wb") as file:
-            torch.save(state, file)
+    def exist(self) -> bool:
+        return self._last.exists()
+
+    def save(self, state: dict[str, Any], step: int = 0, score: Score | None = None) -> None:
+        """`state` has the weights under "model". If this fails, the last one is still whole."""
+        try:
+            if score is not None:
+                others = [entry for entry in self.best if entry[1] != step]
+                self.best = sorted([*others, (score, step)])[: self._keep]
+                if (score, step) in self.best:
+                    save_weights(self._weights_file(step), state["model"])
+            with atomically(self._last) as path, path.open("wb") as file:
+                torch.save(state | {"best": [(*entry, step) for entry, step in self.best]}, file)
+        except (OSError, RuntimeError) as error:  # PyTorch fails again while closing the file.
+            cause = error if isinstance(error, OSError) else error.__context__
+            if not isinstance(cause, OSError):
+                raise
+            raise HarkenError(
+                f"{self._folder}: {cause.strerror}; the last checkpoint is whole, so put that "
+                "right and run the same command again"
+            ) from None
         # Only now does no checkpoint refer to the ones that lost their place.
         kept = {self._weights_file(step) for _, step in self.best}
         for path in set(self._folder.glob("step-*.safetensors")) - kept:
             path.unlink()
 
-    def restore(self) -> Position | None:
-        if not self._last.exists():
-            return None
+    def restore(self) -> dict[str, Any]:
         try:
-            state = torch.load(self._last, map_location="cpu", weights_only=True)
+            state: dict[str, Any] = torch.load(self._last, "cpu", weights_only=True)
         except (RuntimeError, EOFError, pickle.UnpicklingError):
             raise HarkenError(f"{self._last}: the checkpoint is damaged") from None
-        self._model.load_state_dict(state["model"])
-        for optimizer, saved in zip(self._optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
         self.best = [(Score(*entry), step) for *entry, step in state["best"]]
-        return Position(**state["position"])
+        return state
 
     def average(self, count: int) -> dict[str, Tensor]:
         """The mean of the best `count` checkpoints' weights."""

@@ -3,12 +3,15 @@
 import ctypes
 import os
 import platform
+import sys
 
 import torch
 
+from harken.losses.devices import runs_triton
 from harken.training.recipe import TrainConfig
 
-MAX_WORKERS = 8
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+MAX_WORKERS = 12
 KEPT_KERNELS = 8192
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -26,17 +29,26 @@ def tune_cpu_caches() -> None:
 
 
 def compute_dtype(config: TrainConfig, device: torch.device) -> torch.dtype:
-    """bf16 where the hardware has it. Emulated, it is far slower than fp32."""
+    """16 bits where the hardware has them. Emulated, they are far slower than fp32."""
     if config.precision != "auto":
-        native = config.precision == "bf16"
-    elif device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        return DTYPES[config.precision]
+    if device.type != "cuda":
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)
+    return torch.float16 if tensor_cores else torch.float32
+
+
+def wants_compiling(config: TrainConfig, device: torch.device) -> bool:
+    """On a CPU it takes a C++ compiler, and minutes that a short run does not win back."""
+    return runs_triton(device) if config.compile is None else config.compile
 
 
 def loader_workers(config: TrainConfig, device: torch.device) -> int:
     if config.workers is not None:
         return config.workers
-    return 0 if device.type == "cpu" else min((os.cpu_count() or 1) - 1, MAX_WORKERS)
+    if device.type == "cpu":
+        return 0  # They would take their time from the arithmetic.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1, 1), MAX_WORKERS)

@@ -3,40 +3,49 @@
 import logging
 import random
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import torch
+from torch import nn
 
 from harken.bundle import UNKNOWN_SPEAKER
-from harken.data.dataset import Example
+from harken.data.batch import Example
 from harken.errors import HarkenError
-from harken.manifest import Utterance
 from harken.model.run import Run
 from harken.model.speech_model import SpeechModel
+from harken.nn.layers import UnitOutput
+from harken.text.normaliser import TextNormaliser
 from harken.text.units import UNKNOWN, Units
-from harken.training.recipe import Recipe
+from harken.training.corpus import Corpus
+from harken.training.recipe import Recipe, fixed_by_weights
 
 logger = logging.getLogger(__name__)
 
 GLOBAL_UTTERANCES, SPEAKER_UTTERANCES = 500, 20
-# Settings that may differ from those of the run that gives the weights.
-FREE_SETTINGS = {"dropout", "tail_ms"}
 
 
-def initial_run(recipe: Recipe, utterances: Sequence[Utterance]) -> Run:
-    texts = [utterance.txt for utterance in utterances]
-    if not any(text.strip() for text in texts):
-        raise HarkenError("every training transcript is empty")
-    source = Run.load(recipe.init) if recipe.init else None
-    if source and source.units.kind == recipe.units.kind and _spells(source.units, texts):
-        units = source.units
-    else:
-        units = Units.learn(texts, recipe.units)
+def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> Run:
+    texts = corpus.texts()
+    source = units = None
+    if recipe.init:
+        _require_same_encoder(recipe, recipe.init)
+        source = Run.load(recipe.init)
+        units = source.units.model_copy(update={"normaliser": normaliser})
+    if not (units and units.kind == recipe.units.kind and _spells(units, texts)):
+        units = Units.learn(texts, recipe.units, normaliser)
     torch.manual_seed(recipe.train.seed)
     by_speaker = recipe.features.normalise == "speaker"
-    speakers = sorted({u.speaker for u in utterances if u.speaker and by_speaker})
+    speakers = sorted({u.speaker for u in corpus.training if u.speaker and by_speaker})
     run = Run(SpeechModel(recipe.model(), len(units), speakers), units, 0, recipe.decoding)
     if source:
-        _copy_weights(source, run, recipe)
+        shared = len(set(units.symbols) & set(source.units.symbols))
+        logger.info(
+            "starting from the %s of %s, which knows %d of the %d units",
+            ", ".join(_copy_weights(source, run)),
+            recipe.init,
+            shared,
+            len(units),
+        )
     return run
 
 
@@ -74,25 +83,41 @@ def _spells(units: Units, texts: Sequence[str]) -> bool:
     return not any(UNKNOWN in units.encode(text) for text in texts)
 
 
-def _copy_weights(source: Run, run: Run, recipe: Recipe) -> None:
-    for section in ("features", "encoder"):
-        theirs = getattr(source.model.config, section).model_dump(mode="json")
-        ours = getattr(recipe, section).model_dump(mode="json")
-        differing = [k for k in theirs if k not in FREE_SETTINGS and theirs[k] != ours.get(k)]
-        if differing:
-            changes = " ".join(f"{section}.{k}={theirs[k]}".replace(" ", "") for k in differing)
-            raise HarkenError(f"{recipe.init}: to start from it, set {changes}")
-    copied = ["encoder"] if run.model.normaliser.by_speaker else ["normaliser", "encoder"]
-    if run.units is source.units:
-        copied += [name for name in run.model.heads if _same_shapes(source, run, name)]
-    for name in copied:
-        run.model.get_submodule(name).load_state_dict(source.model.get_submodule(name).state_dict())
+def _copy_weights(source: Run, run: Run) -> list[str]:
+    """Returns the parts that were taken. A head with other units keeps the rows of shared ones."""
+    model, places = run.model, {symbol: row for row, symbol in enumerate(source.units.symbols)}
+    rows = [row for row, symbol in enumerate(run.units.symbols) if symbol in places]
+    source_rows = [places[run.units.symbols[row]] for row in rows]
+    by_unit = {
+        f"{name}.{key}"
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Embedding | UnitOutput)
+        for key in module.state_dict()
+    }
+
+    def shapes(weights: dict[str, torch.Tensor], part: str) -> dict[str, torch.Size]:
+        own = (name for name in weights if name.startswith(f"{part}."))
+        return {name: weights[name].shape[name in by_unit :] for name in own}
+
+    ours, theirs = model.state_dict(), source.model.state_dict()
+    parts = ["encoder"] if model.normaliser.by_speaker else ["normaliser", "encoder"]
+    parts += [head for head in model.heads if shapes(ours, head) == shapes(theirs, head)]
+    for name in (name for part in parts for name in shapes(ours, part)):
+        if name in by_unit:
+            ours[name][rows] = theirs[name][source_rows]
+        else:
+            ours[name].copy_(theirs[name])
     run.utterance_frames = source.utterance_frames
-    logger.info("starting from the %s of %s", ", ".join(copied), recipe.init)
+    return parts
 
 
-def _same_shapes(source: Run, run: Run, head: str) -> bool:
-    def shapes(model: SpeechModel) -> dict[str, torch.Size]:
-        return {name: value.shape for name, value in model.heads[head].state_dict().items()}
-
-    return head in source.model.heads and shapes(source.model) == shapes(run.model)
+def _require_same_encoder(recipe: Recipe, source: Path) -> None:
+    ours = recipe.model_dump(mode="json")
+    changes = [
+        f"{section}.{key}={value}".replace(" ", "")
+        for section, values in fixed_by_weights(source).items()
+        for key, value in values.items()
+        if ours[section].get(key) != value
+    ]
+    if changes:
+        raise HarkenError(f"{source}: to start from it, set {' '.join(changes)}")

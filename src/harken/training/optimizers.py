@@ -1,6 +1,6 @@
 """AdamW, and Muon for the hidden weight matrices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,49 +12,73 @@ from harken.training.recipe import TrainConfig
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-NEWTON_SCHULZ_STEPS = 5
+SQUARE_STEPS, OBLONG_STEPS = (1, 1, 1, 1, 1), (2, 3)
 # Gives an update the size of AdamW's, so that one learning rate serves both (Liu et al. 2025).
 UPDATE_RMS = 0.2
+# Of the matrices that are updated together. A CPU wants them in its cache, and a GPU few calls.
+STACKED_WEIGHTS = {"cpu": 1 << 20, "cuda": 1 << 25}
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring the singular values of (count, rows, columns), rows <= columns, near to 1."""
-    a, b, c = NEWTON_SCHULZ
+    """Bring the singular values of (count, rows, columns) near to 1.
+
+    Each step multiplies by a polynomial of the Gram matrix. For an oblong matrix that is much the
+    smaller, so several steps are taken on it alone: as many as 16 bits can bear.
+    """
+    short, long = sorted(matrices.shape[1:])
+    wide = matrices.shape[1] == short
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    for steps in OBLONG_STEPS if long >= 2 * short else SQUARE_STEPS:
+        gram = x @ x.mT if wide else x.mT @ x
+        product = factor = _polynomial(gram)
+        for _ in range(steps - 1):
+            gram = factor @ gram @ factor
+            factor = _polynomial(gram)
+            product = factor @ product
+        x = product @ x if wide else x @ product.mT
     return x
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    a, b, c = NEWTON_SCHULZ
+    value = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    value.diagonal(dim1=1, dim2=2).add_(a)
+    return value
 
 
 class Muon(Optimizer):
     """Momentum with orthogonalised updates (Jordan et al. 2024).
 
     `torch.optim.Muon` takes one matrix at a time and always works in bf16, which most CPUs only
-    emulate. This one takes all matrices of a shape together, in the precision it is given.
+    emulate. This one takes each group, of matrices of one shape, as a stack, in the precision it
+    is given. Like PyTorch's fused optimisers, it divides the gradients by `grad_scale` and does
+    nothing if `found_inf` is 1, without the host having to read either.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
-        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(
+        self, stacks: Iterable[Sequence[Tensor]], weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        groups = [{"params": list(stack)} for stack in stacks]
+        super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
         self._dtype = dtype
+        self.grad_scale, self.found_inf = torch.tensor(1.0), torch.tensor(0.0)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
-        for weight in group["params"]:
-            if weight.grad is not None:
-                if not (state := self.state[weight]):
-                    state["momentum"] = torch.zeros_like(weight)
-                state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-                update = weight.grad.lerp(state["momentum"], MOMENTUM).to(self._dtype)
-                by_shape.setdefault(weight.shape, []).append((weight, update))
-        for (rows, columns), pairs in by_shape.items():
-            updates = torch.stack([update for _, update in pairs])
-            updates = orthogonalise(updates) if rows <= columns else orthogonalise(updates.mT).mT
-            size = group["lr"] * UPDATE_RMS * max(rows, columns) ** 0.5
-            for (weight, _), update in zip(pairs, updates.float(), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)
+        live = 1 - self.found_inf
+        for group in self.param_groups:
+            weights = group["params"]
+            if weights[0].grad is None:  # They are frozen.
+                continue
+            gradients = torch.stack([w.grad for w in weights]).div_(self.grad_scale).nan_to_num_()
+            if not (state := self.state[weights[0]]):
+                state["momentum"] = torch.zeros_like(gradients)
+            state["momentum"].lerp_(gradients, live * (1 - MOMENTUM))
+            updates = gradients.lerp_(state["momentum"], MOMENTUM).to(self._dtype)
+            size = group["lr"] * UPDATE_RMS * max(weights[0].shape) ** 0.5
+            steps = gradients.copy_(orthogonalise(updates)).mul_(live * size)
+            torch._foreach_mul_(weights, 1 - live * (group["lr"] * group["weight_decay"]))
+            torch._foreach_sub_(weights, steps.unbind())
 
 
 def build_optimizers(
@@ -62,14 +86,21 @@ def build_optimizers(
 ) -> list[Optimizer]:
     # Rows of embeddings and output layers stand for units, and the rare ones must move little.
     by_unit = {weight for head in model.heads.values() for weight in head.unit_weights()}
-    hidden, decayed, plain = [], [], []
+    encoder = set(model.encoder.parameters())
+    hidden: dict[tuple[bool, torch.Size], list[Tensor]] = {}
+    decayed, plain = [], []
     for weight in model.parameters():
         if weight.ndim < 2:
             plain.append(weight)
         elif config.optimizer == "muon" and weight.ndim == 2 and weight not in by_unit:
-            hidden.append(weight)
+            hidden.setdefault((weight in encoder, weight.shape), []).append(weight)
         else:
             decayed.append(weight)
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": plain, "weight_decay": 0.0}]
     adam = AdamW(groups, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True)
-    return [adam, Muon(hidden, config.weight_decay, dtype)] if hidden else [adam]
+    stacks = []
+    for alike in hidden.values():
+        size = max(STACKED_WEIGHTS[alike[0].device.type] // alike[0].numel(), 1)
+        stacks += [alike[first : first + size] for first in range(0, len(alike), size)]
+    precision = torch.float32 if dtype == torch.float16 else dtype  # Gradients underflow in fp16.
+    return [adam, Muon(stacks, config.weight_decay, precision)] if stacks else [adam]

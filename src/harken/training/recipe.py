@@ -1,6 +1,7 @@
 """Recipes: YAML files that say what to train and how."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,14 +16,19 @@ from pydantic import (
 )
 
 from harken.errors import HarkenError
+from harken.model.run import RunInfo
 from harken.model.speech_model import ModelConfig
 from harken.nn.listener import ListenerConfig
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
 from harken.storage import read_text
+from harken.text.normaliser import TextConfig
 from harken.text.units import UnitsConfig
 
 BUILT_IN = Path(__file__).parents[1] / "recipes"
+FREE_OF_WEIGHTS = {"dropout", "tail_ms"}
+# These stay text where YAML would see a number or a boolean, as in 2024 or Norwegian's "no".
+TEXT_KEYS = {"init", "augment.noise", "text.language"}
 
 
 class TrainConfig(Settings):
@@ -42,27 +48,38 @@ class TrainConfig(Settings):
     warmup_steps: NonNegativeInt = 500
     freeze_steps: NonNegativeInt = 0
     """The encoder does not change in these first steps, as when `init` gave it to a new head."""
-    decay: Literal["linear", "cosine"] = "linear"
+    decay: Literal["linear", "cosine", "exponential", "noam"] = "linear"
     weight_decay: NonNegativeFloat = 0.05
     clip: PositiveFloat = 5.0
     validations: PositiveInt = 20
     average: PositiveInt = 5
     """How many of the best checkpoints are averaged into the final model."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    patience: PositiveInt | None = None
+    """Stop after this many validations in a row that better neither the loss nor the CER."""
+    shuffle_shards: PositiveInt = 4
+    """How many shards each rank mixes and buckets at a time."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool | None = None
+    """Use `torch.compile`. The default is to do so on a GPU that runs Triton."""
+    recompute: bool = False
+    """Keep only each block's input for the backward pass: less memory, for more arithmetic."""
     threads: PositiveInt | None = None
     workers: NonNegativeInt | None = None
-    """Processes that load audio. The default is none on a CPU and up to 8 beside a GPU."""
+    """Processes that load audio. The default is none on a CPU and up to 12 beside a GPU."""
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
         if not (self.max_steps or self.max_minutes or self.max_epochs):
             raise ValueError("set max_minutes, max_epochs or max_steps")
+        if self.decay == "exponential" and not self.final_learning_rate:
+            raise ValueError("an exponential decay needs a final_learning_rate above 0")
         return self
 
 
 class Recipe(ModelConfig):
     init: Path | None = None
     """A run whose weights to start from."""
+    text: TextConfig = TextConfig()
     units: UnitsConfig = UnitsConfig()
     train: TrainConfig
     decoding: DecodingOptions = DecodingOptions()
@@ -70,26 +87,49 @@ class Recipe(ModelConfig):
     def model(self) -> ModelConfig:
         return ModelConfig(**{name: getattr(self, name) for name in ModelConfig.model_fields})
 
+    @classmethod
+    def from_yaml(cls, path: Path) -> Self:
+        """One that `to_yaml` wrote, which has every value."""
+        return cls.parse(_parse_yaml(read_text(path), path), path)
+
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
 def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
     """`name` is a built-in recipe or a YAML file; each override is `section.key=value`."""
-    values = _read(str(name), Path(), ())
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals:
-            raise HarkenError(f"'{override}' is not a setting; write it as section.key=value")
-        # A folder's name stays text, even one such as 2024 or "no".
-        value = text if key == "init" and text != "null" else _parse_yaml(text, override)
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        values = _merge(values, value)
-    return Recipe.parse(values, name)
+    files = _read(str(name), Path(), ())
+    built_in = [values for path, values in files if path.parent == BUILT_IN]
+    own = [values for path, values in files if path.parent != BUILT_IN]
+    own += map(_parse_override, overrides)
+    recipe = Recipe.parse(reduce(_merge, [*built_in, *own]), name)
+    if recipe.init is None:
+        return recipe
+    # Its weights fit only its own encoder, so that replaces the built-in one.
+    return Recipe.parse(reduce(_merge, [*built_in, fixed_by_weights(recipe.init), *own]), name)
 
 
-def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> Any:
+def fixed_by_weights(run: Path) -> dict[str, dict[str, Any]]:
+    """The settings that a model must share with a run in order to start from it."""
+    sections = RunInfo.load(run).model.model_dump(mode="json", include={"features", "encoder"})
+    return {
+        name: {key: value for key, value in section.items() if key not in FREE_OF_WEIGHTS}
+        for name, section in sections.items()
+    }
+
+
+def _parse_override(override: str) -> Any:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise HarkenError(f"'{override}' is not a setting; write it as section.key=value")
+    value = text if key in TEXT_KEYS and text != "null" else _parse_yaml(text, override)
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> list[tuple[Path, Any]]:
+    """The file after its bases."""
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
     path = built_in.get(name, folder / name)
     if not path.is_file():
@@ -99,9 +139,9 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> Any:
     values = _parse_yaml(read_text(path), path)
     if not isinstance(values, dict):
         raise HarkenError(f"{path}: a recipe is a mapping of sections to settings")
-    if base := values.pop("base", None):
-        return _merge(_read(str(base), path.parent, (*parents, path.resolve())), values)
-    return values
+    base = values.pop("base", None)
+    bases = _read(str(base), path.parent, (*parents, path.resolve())) if base else []
+    return [*bases, (path, values)]
 
 
 def _parse_yaml(text: str, source: object) -> Any:

@@ -12,10 +12,8 @@ MAX_WARMUP = 0.2
 @dataclass
 class Position:
     step: int = 0
-    epoch: int = 0
-    batch: int = 0
-    """The next batch of that epoch."""
     utterances: int = 0
+    audio_seconds: float = 0.0
     seconds: float = 0.0
     validations: int = 0
 
@@ -23,7 +21,7 @@ class Position:
 @dataclass
 class Schedule:
     config: TrainConfig
-    epoch_utterances: int
+    epoch_utterances: float
     closing_seconds: float = 0.0
     """Time kept back for the last validation and for averaging."""
 
@@ -46,9 +44,16 @@ class Schedule:
         return min(max(by_steps, self.progress(position) / MAX_WARMUP), 1.0)
 
     def learning_rate(self, position: Position) -> float:
-        """A linear rise, times a linear or cosine fall."""
-        fallen = self.progress(position)
-        if self.config.decay == "cosine":
-            fallen = (1 - math.cos(math.pi * fallen)) / 2
-        peak, final = self.config.learning_rate, self.config.final_learning_rate
-        return self.warmup(position) * (peak + (final - peak) * fallen)
+        """A linear rise, times a fall."""
+        config, done = self.config, self.progress(position)
+        peak, final = config.learning_rate, config.final_learning_rate
+        match config.decay:
+            case "linear":
+                rate = peak + (final - peak) * done
+            case "cosine":
+                rate = final + (peak - final) * (1 + math.cos(math.pi * done)) / 2
+            case "exponential":
+                rate = peak * (final / peak) ** done
+            case "noam":
+                rate = peak * min(math.sqrt((config.warmup_steps + 1) / (position.step + 1)), 1)
+        return self.warmup(position) * rate

@@ -1,189 +1,166 @@
 """The training loop. All that it knows of a model is `loss(batch)`."""
 
-import itertools
-import json
 import logging
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 
-import torch
-from torch.utils.data import DataLoader
-
-from harken.data.batch import Batch
-from harken.data.batching import BucketSampler
-from harken.data.dataset import Example, SpeechDataset
-from harken.errors import HarkenError
+from harken.audit.parallel import OnProgress
+from harken.errors import Interrupted
 from harken.model.run import WEIGHTS_FILE, Run, save_weights
 from harken.training.checkpoints import Checkpoints, Score
-from harken.training.hardware import compute_dtype, loader_workers
-from harken.training.optimizers import build_optimizers
-from harken.training.recipe import TrainConfig
+from harken.training.feed import Feed, Place
+from harken.training.monitor import Monitor
+from harken.training.ranks import Ranks
 from harken.training.schedule import Position, Schedule
-from harken.training.validation import Validator
+from harken.training.stopping import StopRequest, deferred_signals
+from harken.training.update import Updater
+from harken.training.validation import Validation, Validator
 
 logger = logging.getLogger(__name__)
 
-AUDIO_CACHE_BYTES = 2 << 30
 CHECKPOINT_SECONDS = 600
-MAX_BAD_STEPS = 20
-# Every model starts by emitting blanks. It has collapsed if it still does so this far in.
-COLLAPSE_PROGRESS, COLLAPSE_EMPTY_SHARE = 0.3, 0.9
-
-OnStep = Callable[[float, str], object]
-"""Is told the share of the run that is done, and a short status."""
 
 
 class Trainer:
     def __init__(
         self,
         run: Run,
-        config: TrainConfig,
-        examples: Sequence[Example],
-        validate: Validator,
+        schedule: Schedule,
+        open_feed: Callable[[Place], Feed],
+        validator: Validator,
+        monitor: Monitor,
+        ranks: Ranks,
         folder: Path,
     ) -> None:
-        self._model, self._config, self._examples = run.model, config, examples
-        self._validate, self._folder = validate, folder
-        self._device = next(run.model.parameters()).device
-        self._dtype = compute_dtype(config, self._device)
-        self._optimizers = build_optimizers(run.model, config, self._dtype)
-        self._checkpoints = Checkpoints(folder, run.model, self._optimizers, config.average)
-        self._schedule = Schedule(config, len(examples))
-        self._position = self._checkpoints.restore() or Position()
-        self._totals: Counter[str] = Counter()
-        self._bad_steps = 0
+        self._model, self._schedule, self._config = run.model, schedule, schedule.config
+        self._validator, self._monitor = validator, monitor
+        self._ranks, self._folder = ranks, folder
+        self._update = Updater(run.model, self._config, ranks)
+        self._checkpoints = Checkpoints(folder, self._config.average)
+        self._position, place = self._restore()
+        self._feed = open_feed(place)
+        self._stopping = 0
+        """The signal that any rank has had."""
 
-    def fit(self, started: float, on_step: OnStep) -> Score:
+    def fit(self, started: float, on_step: OnProgress) -> None:
         """Train to the end of the schedule, whose clock began at `started`, and save the model."""
         position, validations = self._position, self._config.validations
-        if position.step:
-            logger.info("resuming at step %d", position.step)
         started -= position.seconds
-        saved = monotonic()
-        batches = self._batches()
-        while position.validations < validations:
-            loss = self._step(list(itertools.islice(batches, self._config.accumulate)))
-            position.seconds = monotonic() - started
-            progress = self._schedule.progress(position)
-            on_step(progress, f"step {position.step}, loss {loss:.2f}")
-            if (due := math.floor(progress * validations + 1e-9)) > position.validations:
-                position.validations = due
-                self._checkpoints.save(position, self._report(progress))
-                saved = monotonic()
-                self._schedule.closing_seconds = 3 * (saved - started - position.seconds)
-            elif monotonic() - saved > CHECKPOINT_SECONDS:
-                self._checkpoints.save(position)
-                saved = monotonic()
-        return self._save_final()
+        saved = position.seconds
+        with deferred_signals() as stop, closing(self._feed), closing(self._monitor):
+            while position.validations < validations and not self._monitor.has_stalled():
+                due = math.floor(self._schedule.progress(position) * validations + 1e-9)
+                if due <= position.validations:
+                    self._step()
+                    if self._ranks.leads:
+                        on_step(self._schedule.progress(position), self._monitor.status)
+                    self._synchronise(started, stop)
+                elif validation := self._validate(stop):
+                    position.validations, saved = due, position.seconds
+                    self._monitor.validated(validation, position)
+                    self._save(validation.score)
+                    took = monotonic() - started - position.seconds
+                    self._schedule.closing_seconds = 3 * self._ranks.gather(took)[0]
+                else:
+                    self._synchronise(started, stop)
+                if self._stopping:
+                    self._save()
+                    logger.info("saved at step %d; the same command resumes", position.step)
+                    raise Interrupted(self._stopping)
+                if position.seconds - saved > CHECKPOINT_SECONDS:
+                    saved = position.seconds
+                    self._save()
+        self._finish()
 
-    def _batches(self) -> Iterator[Batch]:
-        config, position, spec = self._config, self._position, self._model.encoder_spec()
-        sampler = BucketSampler(
-            [example.seconds for example in self._examples],
-            config.batch_seconds,
-            self._model.config.augment,
-            spec.shortest_tail / spec.sample_rate,
-            config.seed,
-        )
-        places, ahead = itertools.tee(sampler.resume(position.epoch, position.batch))
-        workers = loader_workers(config, self._device)
-        loader = DataLoader(
-            SpeechDataset(self._examples, spec, AUDIO_CACHE_BYTES // max(workers, 1)),
-            batch_size=None,
-            sampler=(plan for _, _, plan in ahead),
-            num_workers=workers,
-            multiprocessing_context="spawn" if workers else None,
-            pin_memory=self._device.type == "cuda",
-        )
-        for batch, (epoch, place, plan) in zip(loader, places, strict=True):
-            # Each step has its own seed, so that a resumed run draws what an unbroken one does.
-            torch.manual_seed(plan.seed)
-            position.epoch, position.batch = epoch, place + 1
-            progress, warmup = self._schedule.progress(position), self._schedule.warmup(position)
-            yield batch._replace(progress=progress, warmed_up=warmup == 1)
-
-    def _step(self, batches: Sequence[Batch]) -> float:
-        """One update from the gradients of several batches; returns the loss per label."""
+    def _step(self) -> None:
+        position, schedule = self._position, self._schedule
         if not self._model.training:
             self._model.train()
-        if self._position.step <= self._config.freeze_steps:
-            self._model.encoder.requires_grad_(self._position.step == self._config.freeze_steps)
-        labels = sum(int(batch.target_lengths.sum()) + len(batch.targets) for batch in batches)
-        totals, loss = Counter({"labels": labels}), 0.0
-        for batch in batches:
-            with torch.autocast(self._device.type, self._dtype, self._dtype != torch.float32):
-                terms = self._model.loss(batch.to(self._device))
-            share = (
-                torch.stack([term.weight * term.value for term in terms.values()]).sum() / labels
+        self._update.freeze_encoder(position.step < self._config.freeze_steps)
+        batches = [
+            batch._replace(
+                progress=schedule.progress(position), warmed_up=schedule.warmup(position) == 1
             )
-            share.backward()
-            loss += share.item()
-            totals.update({name: term.value.item() for name, term in terms.items()})
-        keys = [key for batch in batches for key in batch.keys]
-        weights = [w for o in self._optimizers for g in o.param_groups for w in g["params"]]
-        norm = torch.nn.utils.clip_grad_norm_(weights, self._config.clip, foreach=True)
-        if finite := bool(norm.isfinite()):
-            self._totals.update(totals)
-            self._bad_steps = 0
-        else:
-            self._skip(keys)
-        for optimizer in self._optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = self._schedule.learning_rate(self._position)
-            if finite:
-                optimizer.step()
-            optimizer.zero_grad()
-        self._position.step += 1
-        self._position.utterances += len(keys)
-        return loss
-
-    def _skip(self, keys: Sequence[str]) -> None:
-        logger.warning("skipped a step with a non-finite gradient: %s", " ".join(keys))
-        self._bad_steps += 1
-        if self._bad_steps >= MAX_BAD_STEPS:
-            raise HarkenError(f"{self._folder}: training diverged; lower train.learning_rate")
-
-    def _report(self, progress: float) -> Score:
-        score, evaluation = self._validate()
-        position, labels = self._position, self._totals.pop("labels", 1)
-        losses = {name: round(total / labels, 4) for name, total in self._totals.items()}
-        self._totals.clear()
-        logger.info(
-            "%3.0f%%  step %d, epoch %d, %.0f s: %s; validation loss %.3f, WER %.1f%%, CER %.1f%%",
-            100 * progress,
-            position.step,
-            position.epoch + 1,
-            position.seconds,
-            ", ".join(f"{name} {value:.3f}" for name, value in losses.items()),
-            score.loss,
-            score.wer,
-            score.cer,
+            for batch in self._feed.take(self._config.accumulate)
+        ]
+        labels, utterances, samples = self._ranks.sum(
+            sum(batch.labels for batch in batches),
+            sum(len(row) for batch in batches for row in batch.keys),
+            sum(batch.recorded_samples for batch in batches),
         )
-        record = {"step": position.step, "seconds": round(position.seconds, 1), "train": losses}
-        with (self._folder / "log.jsonl").open("a", encoding="utf-8") as log:
-            log.write(json.dumps(record | {"validation": score._asdict()}) + "\n")
-        empty = sum(not result.text for _, result in evaluation.results) / len(evaluation.results)
-        if progress >= COLLAPSE_PROGRESS and empty > COLLAPSE_EMPTY_SHARE:
-            logger.warning(
-                "blank collapse: %.0f%% of the validation utterances give no text; train for "
-                "longer, change train.learning_rate, or check that transcripts match the audio",
-                100 * empty,
-            )
-        return score
+        rate = schedule.learning_rate(position)
+        pending = self._update(batches, labels, rate)
+        position.step += 1
+        position.utterances += round(utterances)
+        position.audio_seconds += samples / self._model.config.features.sample_rate
+        self._monitor.stepped(pending, position, rate, self._feed.waited)
 
-    def _save_final(self) -> Score:
+    def _synchronise(self, started: float, stop: StopRequest) -> None:
+        """All ranks go by the first one's clock, and stop if any is told to."""
+        elapsed = monotonic() - started if self._ranks.leads else 0.0
+        self._position.seconds, told, numbers = self._ranks.sum(
+            elapsed, stop.number > 0, stop.number
+        )
+        self._stopping = round(numbers / told) if told else 0
+
+    def _validate(self, stop: StopRequest) -> Validation | None:
+        self._monitor.catch_up()
+        return self._validator(stop)
+
+    def _save(self, score: Score | None = None) -> None:
+        state = {
+            "monitor": self._monitor.state(),
+            "model": self._model.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self._update.optimizers],
+            "loss_scale": self._update.loss_scale,
+            "precision": str(self._update.dtype),
+            "position": asdict(self._position),
+            "places": self._ranks.gather(tuple(self._feed.place)),
+        }
+        self._ranks.on_leader(lambda: self._checkpoints.save(state, self._position.step, score))
+
+    def _restore(self) -> tuple[Position, Place]:
+        state = self._checkpoints.restore()
+        self._model.load_state_dict(state["model"])
+        if "position" not in state:  # These are the initial weights.
+            self._monitor.start(Position(), None)
+            return Position(), Place()
+        for optimizer, saved in zip(self._update.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if state["precision"] == str(self._update.dtype):
+            self._update.loss_scale.copy_(state["loss_scale"])
+        position, places = Position(**state["position"]), state["places"]
+        self._monitor.start(position, state["monitor"])
+        logger.info("resuming at step %d", position.step)
+        if len(places) == self._ranks.count:
+            return position, Place(*places[self._ranks.index])
+        # The data is dealt anew to another number of ranks, so it starts again from a fresh pool.
+        return position, Place(max(places)[0] + 1)
+
+    def _finish(self) -> None:
+        self._checkpoints.best = self._ranks.gather(self._checkpoints.best)[0]
         best, count = self._checkpoints.best[0][0], len(self._checkpoints.best)
-        self._model.load_state_dict(self._checkpoints.average(count))
-        score = self._validate()[0] if count > 1 else best
+        validation = self._validate_average(count)
         # Checkpoints from far apart, as in a short run, can average to something worse.
-        if score.loss > best.loss and score.cer > best.cer:
-            score, count = best, 1
-            self._model.load_state_dict(self._checkpoints.average(1))
-        save_weights(self._folder / WEIGHTS_FILE, self._model.state_dict())
-        self._checkpoints.discard()
+        if validation.score.loss > best.loss and validation.score.cer > best.cer:
+            count, validation = 1, self._validate_average(1)
+
+        def write() -> None:
+            self._monitor.finished(validation)
+            save_weights(self._folder / WEIGHTS_FILE, self._model.state_dict())
+            self._checkpoints.discard()
+
+        self._ranks.on_leader(write)
         chosen = f"the average of {count} checkpoints" if count > 1 else "the best checkpoint"
+        score = validation.score
         logger.info("saved %s: validation WER %.1f%%, CER %.1f%%", chosen, score.wer, score.cer)
-        return score
+
+    def _validate_average(self, count: int) -> Validation:
+        self._model.load_state_dict(self._checkpoints.average(count))
+        validation = self._validator(StopRequest())
+        assert validation is not None
+        return validation

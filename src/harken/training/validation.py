@@ -1,52 +1,93 @@
 """Loss and error rates on the validation set, through the recognizer that users get."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from typing import NamedTuple
 
 import torch
 
+from harken.data.batch import Example
 from harken.data.batching import BucketSampler
-from harken.data.dataset import Example, SpeechDataset
-from harken.evaluation import Evaluation, evaluate
+from harken.data.dataset import SpeechDataset
+from harken.evaluation import evaluate
 from harken.manifest import Utterance
+from harken.metrics import ErrorCounts
+from harken.model.head import total_loss
 from harken.model.run import Run
 from harken.model.torch_backend import TorchBackend
 from harken.runtime.methods import methods_of
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
 from harken.training.checkpoints import Score
+from harken.training.ranks import Ranks
+from harken.training.stopping import StopRequest
 
 CACHE_BYTES = 1 << 29
 
 
+class Validation(NamedTuple):
+    score: Score
+    empty_share: float
+    """Of the utterances that gave no text."""
+    losses: list[tuple[Example, float]]
+
+
+class _Share(NamedTuple):
+    counts: ErrorCounts
+    empty: int
+    losses: list[tuple[Example, float]]
+
+
+def quickest_decoding(backend: TorchBackend) -> DecodingOptions:
+    methods = methods_of(backend.spec.graphs)
+    return DecodingOptions(method=next((m for m in methods if m.endswith("greedy")), methods[0]))
+
+
 class Validator:
+    """Each rank takes its share."""
+
     def __init__(
         self,
         run: Run,
         utterances: Sequence[Utterance],
         examples: Sequence[Example],
         batch_seconds: float,
+        ranks: Ranks,
     ) -> None:
-        self._model, self._utterances = run.model, utterances
-        backend = TorchBackend(run)
-        Recognizer(
-            backend
-        )  # Refuses, before training, decoding defaults that the model cannot meet.
-        methods = methods_of(backend.spec.graphs)
-        quickest = next((method for method in methods if method.endswith("greedy")), methods[0])
-        self._backend, self._options = backend, DecodingOptions(method=quickest)
-        self._dataset = SpeechDataset(examples, backend.spec.encoder, CACHE_BYTES)
-        self._plans = BucketSampler([e.seconds for e in examples], batch_seconds).epoch(0)
-        self._labels = sum(len(example.labels) + 1 for example in examples)
+        self._model, self._ranks, self._utterances = run.model, ranks, ranks.share(utterances)
+        self._backend = TorchBackend(run)
+        self._dataset = SpeechDataset(self._backend.spec.encoder, CACHE_BYTES)
+        self._plans = BucketSampler(batch_seconds).plan(ranks.share(examples))
+
+    def __call__(self, stop: StopRequest) -> Validation | None:
+        """Nothing, if any rank was told to stop: a scheduler would not wait for the end."""
+        own = None
+        with suppress(InterruptedError):
+            own = self._measure(stop)
+        shares = list(filter(None, self._ranks.gather(own)))
+        if len(shares) < self._ranks.count:
+            return None
+        counts = ErrorCounts(*map(sum, zip(*(astuple(s.counts) for s in shares), strict=True)))
+        losses = [pair for share in shares for pair in share.losses]
+        loss = sum(loss for _, loss in losses) / sum(len(e.labels) + 1 for e, _ in losses)
+        empty = sum(share.empty for share in shares) / counts.utterances
+        return Validation(Score(counts.cer, loss, counts.wer), empty, losses)
 
     @torch.no_grad()
-    def __call__(self) -> tuple[Score, Evaluation]:
+    def _measure(self, stop: StopRequest) -> _Share:
+        def heed() -> None:
+            if stop.number:
+                raise InterruptedError
+
         self._model.eval()
-        device = next(self._model.parameters()).device
-        loss = 0.0
+        losses: list[tuple[Example, float]] = []
         for plan in self._plans:
-            terms = self._model.loss(self._dataset[plan].to(device))
-            loss += float(sum(term.weight * term.value for term in terms.values()))
+            heed()
+            terms = self._model.loss(self._dataset[plan].batch.to(self._ranks.device))
+            losses += zip((row[0].example for row in plan.rows), total_loss(terms).tolist())  # noqa: B905
         # A new recognizer each time, because one takes the weights to be fixed.
-        evaluation = evaluate(Recognizer(self._backend, self._options), self._utterances)
-        counts = evaluation.counts
-        return Score(counts.cer, loss / self._labels, counts.wer), evaluation
+        recognizer = Recognizer(self._backend, quickest_decoding(self._backend))
+        evaluation = evaluate(recognizer, self._utterances, heed)
+        empty = sum(not result.text for _, result in evaluation.results)
+        return _Share(evaluation.counts, empty, losses)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from harken.losses.devices import runs_triton
 from harken.losses.transducer import joiner, lattice, lattice_numba
 
 
@@ -36,11 +36,4 @@ def triton_kernels() -> Kernels:
 @cache
 def choose(device: torch.device, dtype: torch.dtype) -> Kernels:
     """The best kernels for matrix products in `dtype` on `device`."""
-    if (
-        device.type == "cuda"
-        and dtype != torch.float64
-        and find_spec("triton") is not None
-        and torch.cuda.get_device_capability(device) >= (8, 0)  # the oldest that Triton supports
-    ):
-        return triton_kernels()
-    return PORTABLE
+    return triton_kernels() if dtype != torch.float64 and runs_triton(device) else PORTABLE

@@ -33,7 +33,7 @@ def fill(
 
 
 @triton.jit
-def _log_add(first: tl.tensor, second: tl.tensor) -> tl.tensor:
+def log_add(first: tl.tensor, second: tl.tensor) -> tl.tensor:
     larger = tl.where(first > second, first, second)
     smaller = tl.where(first > second, second, first)
     shift = tl.where(larger == -float("inf"), 0.0, larger)  # -inf minus -inf would be NaN
@@ -73,7 +73,7 @@ def recursions_kernel(
             by_blank = paths + tl.load(blank + arcs + t * positions, inside, -float("inf"))
             by_label = paths + tl.load(label + arcs + t * positions, inside, -float("inf"))
             from_below = tl.gather(by_label, tl.maximum(u - 1, 0), 0)
-            paths = _log_add(by_blank, tl.where(u > 0, from_below, impossible))
+            paths = log_add(by_blank, tl.where(u > 0, from_below, impossible))
     else:
         paths = tl.where(u == label_count, 0.0, impossible)  # where the last blank leads
         tl.store(suffix + sums + frame_count * (positions + 1), paths, u == label_count)
@@ -83,5 +83,5 @@ def recursions_kernel(
             above = tl.where(u < label_count, tl.gather(paths, (u + 1) % LANES, 0), impossible)
             by_blank = paths + tl.load(blank + arcs + t * positions, inside, -float("inf"))
             by_label = above + tl.load(label + arcs + t * positions, inside, -float("inf"))
-            paths = _log_add(by_blank, by_label)
+            paths = log_add(by_blank, by_label)
             tl.store(suffix + sums + t * (positions + 1), paths, inside)
