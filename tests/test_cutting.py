@@ -215,3 +215,7 @@ def test_align_refuses_what_is_not_a_transcript(text, cause, align):
 def test_align_names_a_model_without_ctc(align):
     align.model.spec = align.model.spec.model_copy(update={"graphs": {}})
     assert align("go")[2] == ["harken: tones: the model has no CTC head, which alignment needs"]
+
+
+def test_align_says_that_the_text_misses_speech(align):
+    assert align("go up")[2] == ["the text misses some speech, first at 3.24 s"]

@@ -50,7 +50,7 @@ def align(
     speaker
         Who speaks. It is written to the manifest.
     tolerance
-        How far text and audio may differ. Above the default of 10, more is kept.
+        How far text and audio may differ. Above the default of 11, more is kept.
     encoding
         That of the text file.
     threads

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harken.audio import Samples
-from harken.search.base import Floats
+from harken.search.base import Array, Floats
 
 STEP_SECONDS = 0.01
 PRE_EMPHASIS = 0.9
-"""It takes out hum, and lifts the faint hiss with which words start and end."""
-# A moment is quiet if it is within this share of the way, in decibels, from background to speech.
-QUIET_SHARE = 0.3
+# In decibels: a moment is quiet within this share of the way from the background up to the faint
+# parts of speech, which are this far below its peaks, and always within the background's flutter.
+QUIET_SHARE, FAINT_DB, FLUTTER_DB = 0.41, 15, 3
 AROUND_SECONDS = 3
 SHALLOWEST_DB = 10
 """How far below the speech a pause is at least, so that steady sound has none."""
@@ -42,7 +42,11 @@ class Pause(NamedTuple):
 
 
 class LevelMeter:
-    """The power of each 10 ms of audio that arrives in blocks."""
+    """The power of each 10 ms of audio that arrives in blocks, as (steps, 2).
+
+    One column is of the plain signal, where vowels stand out of noise. The other is pre-emphasised,
+    for the faint hiss with which words start and end.
+    """
 
     def __init__(self, rate: int) -> None:
         self._rate, self._samples = rate, 0
@@ -61,8 +65,14 @@ class LevelMeter:
         steps = np.arange(self._steps, int(self.seconds / STEP_SECONDS) + 1)
         edges = np.round(steps * STEP_SECONDS * self._rate).astype(np.int64)
         edges -= edges[0]
-        squares = np.square(audio[1:] - PRE_EMPHASIS * audio[:-1])[: edges[-1]]
-        self._powers.append((np.add.reduceat(squares, edges[:-1]) / np.diff(edges)).astype("f4"))
+        plain = audio[1 : edges[-1] + 1]
+        sharp = plain - PRE_EMPHASIS * audio[: edges[-1]]
+        offset, power, sharp_power = (
+            np.add.reduceat(values, edges[:-1]) / np.diff(edges)
+            for values in (plain, plain**2, sharp**2)
+        )
+        powers = [np.maximum(power - offset**2, 0), sharp_power]
+        self._powers.append(np.stack(powers, axis=1, dtype=np.float32))
         self._rest, self._steps = audio[edges[-1] :], int(steps[-1])
 
     def powers(self) -> Floats:
@@ -70,19 +80,12 @@ class LevelMeter:
 
 
 def find_pauses(powers: Floats) -> list[Pause]:
-    second = round(1 / STEP_SECONDS)
-    smooth = np.convolve(powers, np.ones(3, np.float32) / 3, "same")
-    levels = 10 * np.log10(smooth + SILENCE)
-    rows = np.pad(levels, (0, -len(levels) % second), "edge").reshape(-1, second)
-
-    def around(values: Floats) -> Floats:
-        return sliding_window_view(np.pad(values, AROUND_SECONDS, "edge"), 2 * AROUND_SECONDS + 1)
-
-    background = around(np.percentile(rows, 10, axis=1)).min(axis=1)
-    speech = around(rows.max(axis=1)).max(axis=1)
-    background = np.maximum(background, speech - WIDEST_RANGE_DB)
-    limits = np.minimum(background + QUIET_SHARE * (speech - background), speech - SHALLOWEST_DB)
-    quiet = (rows <= limits[:, None]).ravel()[: len(levels)]
+    bands = [
+        10 * np.log10(np.convolve(band, np.ones(3, np.float32) / 3, "same") + SILENCE)
+        for band in powers.T
+    ]
+    near_background, below_speech = zip(*map(_compare_with_surroundings, bands), strict=True)
+    quiet = np.all(near_background, axis=0) & np.any(below_speech, axis=0)
     edges = np.flatnonzero(np.diff(quiet, prepend=False, append=False)) * STEP_SECONDS
     runs: list[tuple[float, float]] = []
     for start, end in edges.reshape(-1, 2).tolist():
@@ -90,10 +93,27 @@ def find_pauses(powers: Floats) -> list[Pause]:
             start = runs.pop()[0]
         runs.append((start, end))
     return [
-        Pause(start, end, _change(levels, round((start + end) / 2 / STEP_SECONDS)))
+        Pause(start, end, _change(bands[1], round((start + end) / 2 / STEP_SECONDS)))
         for start, end in runs
         if end - start >= SHORTEST_PAUSE_SECONDS
     ]
+
+
+def _compare_with_surroundings(levels: Floats) -> tuple[Array, Array]:
+    """For each step, whether it is near the background, and whether it is well below speech."""
+    second = round(1 / STEP_SECONDS)
+    rows = np.pad(levels, (0, -len(levels) % second), "edge").reshape(-1, second)
+
+    def around(values: Floats) -> Floats:
+        return sliding_window_view(np.pad(values, AROUND_SECONDS, "edge"), 2 * AROUND_SECONDS + 1)
+
+    speech = around(rows.max(axis=1)).max(axis=1)
+    background = around(np.percentile(rows, 10, axis=1)).min(axis=1)
+    background = np.maximum(background, speech - WIDEST_RANGE_DB)
+    limits = background + np.maximum(QUIET_SHARE * (speech - FAINT_DB - background), FLUTTER_DB)
+    near_background = rows <= limits[:, None]
+    below_speech = rows <= speech[:, None] - SHALLOWEST_DB
+    return near_background.ravel()[: len(levels)], below_speech.ravel()[: len(levels)]
 
 
 def _change(levels: Floats, middle: int) -> float:

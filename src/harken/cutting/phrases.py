@@ -14,7 +14,7 @@ EDGE_SECONDS = 1.0
 LONGEST_GAP_SECONDS = 5.0
 """No utterance goes on across this long without a word, be it silence or music."""
 # A longer pause is no safer to cut at, and a greater change of background no surer.
-SURE_PAUSE_SECONDS = 0.45
+SURE_PAUSE_SECONDS = 0.4
 SURE_CHANGE_DB = 4.0
 SPIKE_SLACK_SECONDS = 0.12
 """How far into a pause a word may come out, and still plainly belong to its own side."""
@@ -24,6 +24,7 @@ STRAY_SECOND_COST = 1.0
 INTRUDING_SECOND_COST = 5.0
 SAME_BACKGROUND_COST = 0.6
 LINE_END_GAIN = 0.6
+PLAIN_PAUSE_COST = CUT_COST + SAME_BACKGROUND_COST
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
-from harken.cutting.phrases import Phrase, find_phrases
+from harken.cutting.phrases import PLAIN_PAUSE_COST, Phrase, find_phrases
 from harken.cutting.timeline import DISAGREES, TOLERANCE, UNSPELLABLE, align_recording
 from harken.manifest import Utterance
 from harken.runtime.backend import Backend
@@ -94,7 +94,7 @@ def _faults(phrases: Sequence[Phrase]) -> list[str | None]:
             edge, seconds, choices = index, 0.0, []
             while seconds <= MARGIN_SECONDS:
                 is_last = not 0 <= edge + way < len(phrases) or own[edge + way]
-                cost = 0.0 if is_last else phrases[min(edge, edge + way)].cut_cost
+                cost = PLAIN_PAUSE_COST if is_last else phrases[min(edge, edge + way)].cut_cost
                 choices.append((cost + LOST_SECOND_COST * seconds, edge))
                 if is_last:
                     break

@@ -15,15 +15,17 @@ from harken.manifest import Utterance
 from harken.runtime.aligner import require_ctc
 from harken.runtime.backend import Backend
 from harken.search.alignment import best_path, first_frames
-from harken.search.base import Floats
+from harken.search.base import Array, Floats
 from harken.text.units import BLANK, UNKNOWN
 
 ANCHOR_WORDS, MOST_ANCHOR_UNITS = 3, 12
 LONGEST_WINDOW_SECONDS = 120
 """Text that finds no anchor for this long does not belong to the audio."""
-TOLERANCE = 10.0
+TOLERANCE = 11.0
 """By how many nats the text may be less likely than what the model hears, within one second."""
 NOTICEABLE_LOSS = 1.0
+LONE_SECONDS, LONE_WEIGHT = 0.4, 2.0
+"""What is heard this far from every word of the text counts more: models seldom invent words."""
 
 DISAGREES, UNSPELLABLE = "text and audio disagree", "the model cannot spell a word"
 
@@ -71,9 +73,7 @@ def align_recording(
         if not hearing.frames:
             raise HarkenError(f"{utterance.wav}: the audio is too short to hold a word")
         path = _Path(hearing, script, round(LONGEST_WINDOW_SECONDS / step))
-    second = np.ones(round(1 / step), np.float32)
-    nearby = np.convolve(path.losses, second)[len(second) // 2 :][: hearing.frames]
-    wrong = (nearby > tolerance) & (path.losses > min(NOTICEABLE_LOSS, tolerance))
+    wrong = path.disagreements(tolerance, step)
 
     def times(first: int, last: int) -> tuple[float, float]:
         # A last word can come out in the silence that follows the audio.
@@ -113,6 +113,7 @@ class _Path:
         self.placed = np.ones(count, bool)
         self.probabilities = np.zeros(count, np.float32)
         self.losses = np.zeros(hearing.frames, np.float32)
+        self._windows: list[slice] = []
 
         tokens = hearing.tokens
         size = min(round(ANCHOR_WORDS * count / len(script.words)), MOST_ANCHOR_UNITS)
@@ -126,8 +127,26 @@ class _Path:
             if heard or written:
                 start = tokens[before[0]].frame if heard.start else 0
                 stop = tokens[after[0]].frame if after[0] < len(tokens) else hearing.frames
+                self._windows.append(slice(start, stop))
                 if not self._force(range(start, stop), range(max(before[1], 0), after[1])):
                     self._give_up([tokens[index].frame for index in heard] or [start], written)
+
+    def disagreements(self, tolerance: float, frame_seconds: float) -> Array:
+        """For each frame, whether the text is wrong there."""
+
+        def sums(values: Floats, seconds: float) -> Floats:
+            reach = round(seconds / frame_seconds)
+            return np.convolve(values, np.ones(2 * reach + 1, np.float32))[reach:][: len(values)]
+
+        spikes = np.zeros_like(self.losses)
+        spikes[self.firsts] = 1
+        losses = np.where(sums(spikes, LONE_SECONDS), self.losses, LONE_WEIGHT * self.losses)
+        noticeable = losses > min(NOTICEABLE_LOSS, tolerance)
+        wrong: Array = noticeable & (sums(losses, 0.5) > tolerance)
+        for window in self._windows:
+            if wrong[window].any():  # Then its smaller differences are no slips of the model's.
+                wrong[window] = noticeable[window]
+        return wrong
 
     def _force(self, frames: range, places: range) -> bool:
         if not len(places) <= len(frames) <= self._longest:

@@ -68,7 +68,7 @@ class TextNormaliser(Settings):
         if self.language == "zh":
             text = _simplifier()(text)
         text = without_punctuation(spoken_numbers(text, self.language), self.language not in RULES)
-        text = respace(in_case(text, self.case, self.language))
+        text = in_case(respace(text), self.case, self.language)
         # Again, because the phrases that choose a character's form may have just been joined.
         return _simplifier()(text) if self.language == "zh" else text
 
@@ -93,4 +93,4 @@ VERBATIM = TextNormaliser(verbatim=True)
 def _simplifier() -> Callable[[str], str]:
     from opencc import OpenCC
 
-    return OpenCC("t2s").convert  # type: ignore[no-any-return]
+    return OpenCC("t2s").convert
