@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -67,14 +68,14 @@ class PendingOutcome:
 
 
 class _Loss(nn.Module):
-    """DDP wraps a `forward`."""
+    """What DDP wraps: a `forward` and its weights. The buffers never change, and are not sent."""
 
     def __init__(self, model: SpeechModel) -> None:
         super().__init__()
-        self.model = model
+        self.weights, self._loss = nn.ParameterList(model.parameters()), model.loss
 
     def forward(self, batch: Batch) -> dict[str, Term]:
-        return self.model.loss(batch)
+        return self._loss(batch)
 
 
 class Updater:
@@ -97,9 +98,9 @@ class Updater:
         if self._ranks.count > 1:  # DDP notes once which weights to wait for.
             self._loss = _Loss(self._model)
             gc.collect()  # The old wrapper's hooks last as long as it does.
-            self._loss = DistributedDataParallel(
-                self._loss, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            self._loss = DistributedDataParallel(self._loss, gradient_as_bucket_view=True)
+            # The convolutions' gradients differ only in the strides of axes of length 1.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 
     def __call__(self, batches: Sequence[Batch], labels: float, rate: float) -> PendingOutcome:
         """`labels` counts those of all ranks, so each label weighs the same wherever it is."""
