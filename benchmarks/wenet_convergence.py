@@ -2,8 +2,8 @@
 
     wenet_convergence.py WENET_CHECKOUT AN4 --rate 2e-3
 
-It has the size, units, mel bins and validation speakers of `an4-u2`, and its own optimiser,
-schedule, batching and augmentation. The clock counts the CPU time of its training steps alone.
+It has the size, units, mel bins, augmentation and validation speakers of `an4-u2`, and its own
+optimiser, schedule and batching. The clock counts the CPU time of its training steps alone.
 Harken's side is the `log.jsonl` of `harken train an4-u2 train.threads=1`.
 """
 
@@ -14,19 +14,18 @@ import time
 from pathlib import Path
 
 import torch
-from wenet_peer import Wenet, wenet_module
+from wenet_peer import Wenet
 
 from harken.audio import resample
 from harken.corpora import read_split
 from harken.corpora.splits import hold_out
+from harken.data.augment import recolour, spec_augment
 from harken.metrics import ErrorCounts
 from harken.nn.features import FilterBank
 from harken.text.units import Units
 from harken.training.recipe import load_recipe
 
-SPEEDS, BATCH, SORTED = (0.9, 1.0, 1.1), 16, 500
-# Its recipe's masks of 50 frames would hide much of AN4's short utterances.
-MASKS = {"max_t": 20, "max_f": 8}
+BATCH, SORTED = 16, 500
 
 
 def main() -> None:
@@ -54,21 +53,25 @@ def main() -> None:
         return bank(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))[0][0]
 
     examples = [
-        ([features(u, speed) for speed in SPEEDS], torch.tensor(units.encode(u.txt)))
+        ([features(u, speed) for speed in recipe.augment.speeds], torch.tensor(units.encode(u.txt)))
         for u in training
     ]
     held_out = [(features(utterance), utterance.txt) for utterance in validation]
     dtype, cpu = getattr(torch, arguments.precision), torch.device("cpu")
     wenet = Wenet(arguments.wenet, recipe, len(units), dtype, cpu, arguments.rate)
-    frames = torch.cat([speeds[1] for speeds, _ in examples])
-    wenet.cmvn.mean[:], wenet.cmvn.istd[:] = frames.mean(dim=0), 1 / frames.std(dim=0)
-    spec_aug = wenet_module(arguments.wenet, "dataset.processor").spec_aug
+    frames = torch.cat([random.choice(speeds) for speeds, _ in examples])
+    mean, deviation = frames.mean(dim=0), frames.std(dim=0)
+
+    def augmented(rows):
+        normalised = (recolour(rows[None], recipe.augment) - mean) / deviation
+        return spec_augment(normalised, torch.tensor([len(rows)]), recipe.augment)[0]
+
     print(f"{sum(weight.numel() for weight in wenet.model.parameters()) / 1e6:.2f} M parameters")
 
     seconds = 0.0
     for epoch in itertools.count(1):
         drawn = [
-            (spec_aug({"feat": random.choice(speeds)}, **MASKS)["feat"], labels)
+            (augmented(random.choice(speeds)), labels)
             for speeds, labels in random.sample(examples, len(examples))
         ]
         started = time.process_time()
@@ -79,7 +82,7 @@ def main() -> None:
         seconds += time.process_time() - started
         counts = ErrorCounts()
         for rows, text in held_out:
-            counts.add(text, units.decode(wenet.greedy(rows)))
+            counts.add(text, units.decode(wenet.greedy((rows - mean) / deviation)))
         print(f"epoch {epoch}, {seconds:.0f} s: loss {loss:.2f}, WER {counts.wer:.1f}%", flush=True)
         if counts.wer <= arguments.wer or seconds > 60 * arguments.minutes:
             return

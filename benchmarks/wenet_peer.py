@@ -13,8 +13,8 @@ from harken.training.recipe import Recipe
 
 RECIPE = "examples/aishell/s0/conf/train_u2++_conformer.yaml"
 # WeNet imports these for other models and for reading audio. None is used in a training step.
-UNUSED = "whisper whisper.tokenizer torchaudio torchaudio.compliance torchaudio.compliance.kaldi"
-UNUSED += " torchaudio.functional librosa langid langid.langid wenet.models.squeezeformer.conv2d"
+UNUSED = "whisper whisper.tokenizer torchaudio torchaudio.functional"
+UNUSED += " wenet.models.squeezeformer.conv2d"
 
 
 def wenet_module(checkout: Path, name: str) -> ModuleType:

@@ -74,7 +74,13 @@ def test_exploding_gradients(warnings_of):
 
 def test_overfitting(warnings_of):
     others = read_manifest(CORPUS / "train.jsonl")[-8:]
-    said = warnings_of(CLEAN, "train.max_steps=240", "train.validations=8", "train.learning_rate=1e-2", validation=others)
+    said = warnings_of(
+        CLEAN,
+        "train.max_steps=240",
+        "train.validations=8",
+        "train.learning_rate=1e-2",
+        validation=others,
+    )
     assert "overfitting" in said
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from harken.bundle import RUN_FILE, SPEC_FILE
 from harken.errors import HarkenError, needs_extra
+from harken.pretrained import converted_folder, is_pretrained
+from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
@@ -14,12 +16,29 @@ from harken.runtime.recognizer import Recognizer
 def load(
     model: str | PathLike[str] | None = None, options: DecodingOptions | None = None, **changes: Any
 ) -> Recognizer:
-    """Load an exported folder, or a run. Keywords are fields of `DecodingOptions`."""
+    """Load an exported folder, a run, or a pretrained model by its folder or its name on the hub.
+
+    Keywords are fields of `DecodingOptions`.
+    """
     given = options.model_dump(exclude_unset=True) if options else {}
     options = DecodingOptions.parse(given | changes, "decoding options")
     if model is None:
-        raise HarkenError("no model was given; `harken demo` trains and exports one to try")
-    return Recognizer(_backend(Path(model), options.threads), options)
+        raise HarkenError("no model was given; name your own, or one such as openai/whisper-base")
+    return Recognizer(_backend(ready_folder(Path(model)), options.threads), options)
+
+
+def ready_folder(model: Path, on_progress: OnProgress = quietly) -> Path:
+    """The folder to load. A pretrained model is converted first, if it never was."""
+    if not is_pretrained(model):
+        return model
+    if not (folder := converted_folder(model)).exists():
+        with needs_extra(
+            "train", f"{model} is no exported folder, and converting a pretrained model"
+        ):
+            from harken.export.exporter import convert
+
+            convert(model, folder, on_progress)
+    return folder
 
 
 def _backend(folder: Path, threads: int | None) -> Backend:

@@ -40,6 +40,14 @@ class EncoderSpec(Settings):
     caches: tuple[CacheSpec, ...]
     speakers: tuple[str, ...] = ()
     """Those with a normalisation of their own. The graph takes a place in this list, or -1."""
+    piece_seconds: float = 120
+    """The most that one which does not stream takes at a time."""
+    pads: bool = False
+    """It pads every piece to the full length, and the decoder is to see those frames too."""
+
+    @property
+    def piece_frames(self) -> int:
+        return self.frames_in(round(self.piece_seconds * self.sample_rate))
 
     @property
     def frame_seconds(self) -> float:
@@ -70,6 +78,8 @@ class ModelSpec(Settings):
     """The longest utterance in training, and so the widest context that the model knows."""
     monotonic: bool = False
     """The transducer moves on to the next frame after a label, as after a blank."""
+    languages: tuple[str, ...] = ()
+    """Those that its decoder can be prompted with, in the order of the graph's input."""
     decoding: dict[str, int | float | str] = {}  # noqa: RUF012 (pydantic copies it)
     """This model's defaults for the decoding options."""
 

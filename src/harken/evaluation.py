@@ -10,6 +10,7 @@ from harken.metrics import ErrorCounts, word_delays
 from harken.runtime.backend import Backend
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.result import Result
+from harken.text.normaliser import TextNormaliser
 
 
 @dataclass
@@ -46,6 +47,8 @@ def evaluate(
 ) -> Evaluation:
     evaluation = Evaluation()
     normalise = recognizer.backend.units.normaliser
+    if normalise.verbatim:  # Such a model may write 42 where the reference spells it out.
+        normalise = TextNormaliser.for_corpus(utterance.txt for utterance in utterances)
     started = time.perf_counter()
     results = recognizer.transcribe_many(
         (u.clip for u in utterances), (u.speaker for u in utterances)

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import os
 import shutil
 import uuid
 import zlib

@@ -4,8 +4,8 @@ from harken.audit.channels import measure_splits
 from harken.audit.checks import MAX_SECONDS, judge
 from harken.audit.findings import Audit, Finding
 from harken.audit.marker import is_prepared
-from harken.audit.parallel import OnProgress, quietly
 from harken.corpora.splits import Splits
+from harken.progress import OnProgress, quietly
 from harken.text.normaliser import TextNormaliser
 
 __all__ = ["Audit", "Finding", "audit", "is_prepared"]

@@ -8,10 +8,10 @@ from typing import Literal
 from harken.audit.ear import Heard
 from harken.audit.findings import Entries, Entry
 from harken.audit.listening import listen
-from harken.audit.parallel import OnProgress
 from harken.corpora.splits import Splits, recording_of
 from harken.errors import HarkenError
 from harken.manifest import Utterance
+from harken.progress import OnProgress
 
 Channel = int | Literal["mix"] | None
 """What the user chose for the files with several channels, where the corpus names none."""

@@ -7,13 +7,14 @@ from functools import partial
 from harken.audit.characters import flag_characters
 from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.meter import TELEPHONE_RATE, Sound
-from harken.audit.parallel import OnProgress, parallel_map
+from harken.audit.parallel import parallel_map
 from harken.audit.repeats import (
     flag_conflicts,
     flag_shared_audio,
     flag_shared_speakers,
     settle_keys,
 )
+from harken.progress import OnProgress
 from harken.text.normaliser import TextNormaliser
 from harken.text.scripts import UNSPACED
 

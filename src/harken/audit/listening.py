@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from harken.audio import Clip, files
 from harken.audit.ear import Ear, Heard
-from harken.audit.parallel import OnProgress, parallel_map
+from harken.audit.parallel import parallel_map
 from harken.errors import HarkenError
+from harken.progress import OnProgress
 
 # Past such a gap it is quicker to seek, and shorter passes let one recording use every core.
 GAP_SECONDS, PASS_SECONDS = 20, 600

@@ -8,12 +8,10 @@ from time import monotonic
 from typing import TypeVar
 
 from harken.errors import HarkenError
+from harken.progress import OnProgress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
-OnProgress = Callable[[float, str], None]
-"""Takes the share done, and what is being done."""
 
 TRIAL_SECONDS = 0.25
 # Starting the workers takes about half a second.
@@ -26,10 +24,6 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 26),
 }
-
-
-def quietly(share: float, status: str) -> None:
-    pass
 
 
 def parallel_map(

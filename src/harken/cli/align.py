@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter, validators
 
 from harken.cli.console import console, progress_bar
-from harken.cli.options import Model
+from harken.cli.options import Model, load_model
 from harken.errors import HarkenError
 
 if TYPE_CHECKING:
@@ -56,7 +56,6 @@ def align(
     threads
         For the model.
     """
-    from harken.api import load
     from harken.cutting import cut
     from harken.cutting.timeline import TOLERANCE, align_recording
     from harken.manifest import Utterance, write_manifest
@@ -68,7 +67,7 @@ def align(
     transcript = _transcript(text, encoding)
     utterance = Utterance(audio.stem, audio, transcript, channel=channel, speaker=speaker)
     seconds = utterance.clip.seconds() or 1.0
-    backend = load(model, threads=threads).backend
+    backend = load_model(model, threads=threads).backend
     require_ctc(backend, f"{model}: the model")
     with progress_bar("aligning") as show:
         settings = tolerance or TOLERANCE, lambda done: show(done / seconds, "")

@@ -5,7 +5,7 @@ from json import dumps
 from pathlib import Path
 
 from harken.cli.console import progress_bar, report
-from harken.cli.options import Decoding, Model
+from harken.cli.options import Decoding, Model, load_model
 
 
 def evaluate(
@@ -29,12 +29,11 @@ def evaluate(
         A model with a CTC head. Emission delay is measured against its forced alignment.
     """
     from harken import evaluation
-    from harken.api import load
     from harken.corpora import read_split
 
     utterances = read_split(data, "test", "dev")
-    recognizer = load(model, options)
-    aligning = load(aligner, method="ctc-greedy").backend if aligner else None
+    recognizer = load_model(model, options)
+    aligning = load_model(aligner, method="ctc-greedy").backend if aligner else None
     done = itertools.count(1)
     with progress_bar("decoding") as show:
         scores = evaluation.evaluate(

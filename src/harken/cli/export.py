@@ -14,7 +14,7 @@ def export(
     Parameters
     ----------
     run
-        A finished training run.
+        A finished training run, or a pretrained model.
     out
         The folder to write. It must not hold anything yet.
     dev

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from harken.cli.console import progress_bar
+from harken.cli.options import load_model
 from harken.errors import HarkenError
 
 if TYPE_CHECKING:
@@ -76,9 +77,7 @@ def prepare(
     settings = preparation.Preparation.parse(values, "options")
     aligner = None
     if align_with is not None:
-        from harken.api import load
-
-        aligner = load(align_with, method="ctc-greedy").backend
+        aligner = load_model(align_with, method="ctc-greedy").backend
     with progress_bar("preparing") as on_progress:
         summary = preparation.prepare(source, out, settings, aligner, on_progress)
     _print(summary, out)

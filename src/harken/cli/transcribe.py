@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from cyclopts import Parameter
 
 from harken.cli.console import partial_text, report
-from harken.cli.options import Decoding, Model
+from harken.cli.options import Decoding, Model, load_model
 from harken.errors import HarkenError
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ def transcribe(
     split_channels
         Transcribe each side of a call by itself, and give the turns with their channels.
     """
-    from harken.api import load
     from harken.audio import read_pipe
 
     if not audio:
@@ -58,7 +57,7 @@ def transcribe(
         raise HarkenError("--raw-rate describes standard input; give - as the audio")
     if split_channels and audio == ("-",):
         raise HarkenError("--split-channels needs files; standard input is read as one channel")
-    recognizer = load(model, options)
+    recognizer = load_model(model, options)
     if split_channels:
         return max([_transcribe_sides(recognizer, name, format, len(audio) > 1) for name in audio])
     if audio == ("-",):

@@ -1,8 +1,11 @@
 """Exports a run in both precisions, measures them, and keeps one."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import filelock
 
 from harken.bundle import Precision
 from harken.corpora import read_split
@@ -10,31 +13,53 @@ from harken.export.folder import write_folder
 from harken.export.measure import Measurement, measure
 from harken.export.quantise import quantise
 from harken.export.tracing import trace
+from harken.importers.pretrained import Pretrained, load_pretrained
 from harken.manifest import Utterance, read_manifest, write_manifest
 from harken.model.run import DEV_FILE, Run
+from harken.pretrained import is_pretrained
+from harken.progress import OnProgress, quietly
 from harken.storage import atomically, require_unused
 
 logger = logging.getLogger(__name__)
 
 
-def write_both(run: Run, folder: Path) -> dict[Precision, Path]:
-    folders: dict[Precision, Path] = {"fp32": folder / "fp32", "int8": folder / "int8"}
-    graphs = {}
-    for name, graph in run.model.graphs().items():
+def write_precisions(
+    source: Run | Pretrained, folders: Mapping[Precision, Path], on_progress: OnProgress = quietly
+) -> None:
+    graphs, functions = {}, source.model.graphs()
+    for name, graph in functions.items():
         logger.info("exporting %s", name)
-        graphs[name] = trace(run.model, graph)
-    write_folder(folders["fp32"], run, graphs, "fp32")
-    for model in graphs.values():
-        quantise(model)
-    write_folder(folders["int8"], run, graphs, "int8")
+        on_progress(len(graphs) / (len(functions) + 1), name)
+        graphs[name] = trace(source.model, graph)
+    on_progress(len(graphs) / (len(functions) + 1), "writing")
+    for precision in sorted(folders):  # fp32 first, since quantising changes the graphs.
+        for model in graphs.values() if precision == "int8" else ():
+            quantise(model)
+        spec = source.spec().model_copy(update={"precision": precision})
+        write_folder(folders[precision], spec, source.units, graphs)
+
+
+def write_both(source: Run | Pretrained, folder: Path) -> dict[Precision, Path]:
+    folders: dict[Precision, Path] = {"fp32": folder / "fp32", "int8": folder / "int8"}
+    write_precisions(source, folders)
     return folders
+
+
+def convert(name: Path, out: Path, on_progress: OnProgress = quietly) -> None:
+    """A pretrained model becomes an exported folder in int8, unless it is one by now."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(out.parent / f"{out.name}.lock"):
+        if not out.exists():
+            logger.info("converting %s, this once, into %s", name, out)
+            with atomically(out) as partial:
+                write_precisions(load_pretrained(name), {"int8": partial}, on_progress)
 
 
 def export(
     run_folder: Path, out: Path, precision: Precision = "int8", dev_data: Path | None = None
 ) -> dict[Precision, Measurement]:
     require_unused(out)
-    run = Run.load(run_folder)
+    run = load_pretrained(run_folder) if is_pretrained(run_folder) else Run.load(run_folder)
     utterances = read_split(dev_data, "dev", "test") if dev_data else _own_dev(run_folder)
     for utterance in utterances:
         utterance.clip.seconds()  # Error rates from only some of them would mislead.

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from harken.bundle import WEIGHTS_FILE, Precision, graph_file
-from harken.model.run import Run
+from harken.bundle import WEIGHTS_FILE, ModelSpec, graph_file
+from harken.text.units import Units
 
 INLINE_BYTES = 1024
 ALIGNMENT = 64
 
 
-def write_folder(folder: Path, run: Run, graphs: dict[str, ir.Model], precision: Precision) -> None:
+def write_folder(folder: Path, spec: ModelSpec, units: Units, graphs: dict[str, ir.Model]) -> None:
     """A weight that several graphs use is stored once."""
     folder.mkdir(parents=True)
     offsets: dict[bytes, int] = {}
@@ -39,5 +39,5 @@ def write_folder(folder: Path, run: Run, graphs: dict[str, ir.Model], precision:
             ir.save(model, graph_file(folder, name))
             for value, tensor in large.items():
                 value.const_value = tensor
-    run.units.save(folder)
-    run.spec().model_copy(update={"precision": precision}).save(folder)
+    units.save(folder)
+    spec.save(folder)

@@ -77,31 +77,42 @@ class AttentionHead(Head):
         return [logits.log_softmax(dim=-1), attention.mean(dim=1), *present]
 
     def graphs(self) -> dict[str, Graph]:
-        def integers(size: int, axis: str) -> Input:
-            return Input(torch.zeros(2, size, dtype=torch.long), ("batch", axis))
-
-        def visible(size: int, *axes: str) -> Input:
-            return Input(torch.ones(2, 3, size, dtype=torch.bool), ("batch", *axes))
-
-        def keys_and_values(name: str, size: int, axis: str) -> dict[str, Input]:
-            parts = self.decoder.empty_past(torch.zeros(2), size)
-            return {f"{name}_{i}": Input(p, ("batch", None, axis)) for i, p in enumerate(parts)}
-
         frames = {"frames": Input(torch.zeros(2, 7, self.memory_width), ("batch", "frames"))}
         lengths = {"lengths": Input(torch.tensor([7, 7]), ("batch",))}
         trees: dict[str, Input] = {}
         for side in ("forward", "reverse")[: 2 if self.reverse else 1]:
             trees |= {
-                f"{side}_tokens": integers(3, f"{side}_nodes"),
-                f"{side}_visible": visible(3, f"{side}_nodes", f"{side}_nodes"),
-                f"{side}_asked_nodes": integers(5, f"{side}_asked"),
-                f"{side}_asked_units": integers(5, f"{side}_asked"),
+                f"{side}_tokens": _integers(3, f"{side}_nodes"),
+                f"{side}_visible": _visible(3, f"{side}_nodes", f"{side}_nodes"),
+                f"{side}_asked_nodes": _integers(5, f"{side}_asked"),
+                f"{side}_asked_units": _integers(5, f"{side}_asked"),
             }
-        step = {"tokens": integers(3, "beam"), "visible": visible(8, "beam", "tried"), **lengths}
-        step |= keys_and_values("memory", 7, "frames") | keys_and_values("past", 5, "past")
+        step = step_inputs(self.config.layers, self.config.heads, self.config.width)
         rescore = "rescore_both" if self.reverse else "rescore"
         return {
             rescore: Graph(self._rescore, frames | lengths | trees),
             "decoder_memory": Graph(self.decoder.remember, frames),
             "decoder_step": Graph(self._step, step),
         }
+
+
+def step_inputs(layers: int, heads: int, width: int) -> dict[str, Input]:
+    """Of the graph that takes a Transformer decoder one token on."""
+    inputs = {
+        "tokens": _integers(3, "beam"),
+        "visible": _visible(8, "beam", "tried"),
+        "lengths": Input(torch.tensor([7, 7]), ("batch",)),
+    }
+    for name, size, axis in (("memory", 7, "frames"), ("past", 5, "past")):
+        for index in range(2 * layers):
+            example = torch.zeros(2, heads, size, width // heads)
+            inputs[f"{name}_{index}"] = Input(example, ("batch", None, axis))
+    return inputs
+
+
+def _integers(size: int, axis: str) -> Input:
+    return Input(torch.zeros(2, size, dtype=torch.long), ("batch", axis))
+
+
+def _visible(size: int, *axes: str) -> Input:
+    return Input(torch.ones(2, 3, size, dtype=torch.bool), ("batch", *axes))

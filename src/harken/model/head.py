@@ -8,7 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from harken.bundle import UNKNOWN_SPEAKER, EncoderSpec
 from harken.data.batch import Batch
+from harken.nn.encoder import EncoderState
 from harken.nn.layers import UnitOutput
 
 
@@ -40,6 +42,31 @@ class Graph(NamedTuple):
 
     function: Callable[..., Sequence[Tensor]]
     inputs: dict[str, Input]
+
+
+def graph_shapes(graphs: dict[str, Graph]) -> dict[str, dict[str, tuple[int | str, ...]]]:
+    return {
+        name: {key: value.shape() for key, value in graph.inputs.items()}
+        for name, graph in graphs.items()
+    }
+
+
+def encoder_inputs(spec: EncoderSpec) -> dict[str, Input]:
+    """What the runtime gives every encoder."""
+    samples = spec.samples_for(9)
+    state = EncoderState.empty(spec.caches, 2, torch.device("cpu"), cached=5)
+    inputs = {
+        "samples": Input(torch.zeros(2, samples), ("batch", "samples")),
+        "lengths": Input(torch.tensor([samples, samples]), ("batch",)),
+        "chunk": Input(torch.tensor(4)),
+        "left": Input(torch.tensor(3)),
+        "speakers": Input(torch.tensor([0, UNKNOWN_SPEAKER]), ("batch",)),
+        "seen": Input(state.seen, ("batch",)),
+    }
+    for index, (cache, example) in enumerate(zip(spec.caches, state.caches, strict=True)):
+        axes = ("batch", None, None if cache.frames else "cached")
+        inputs[f"cache_{index}"] = Input(example, axes)
+    return inputs
 
 
 class Head(nn.Module, ABC):

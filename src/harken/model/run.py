@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harken.bundle import RUN_FILE, ModelSpec
 from harken.errors import HarkenError
+from harken.model.head import graph_shapes
 from harken.model.speech_model import ModelConfig, SpeechModel
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
@@ -76,10 +77,7 @@ class Run:
         transducer = self.model.config.transducer
         return ModelSpec(
             encoder=self.model.encoder_spec(),
-            graphs={
-                name: {key: value.shape() for key, value in graph.inputs.items()}
-                for name, graph in self.model.graphs().items()
-            },
+            graphs=graph_shapes(self.model.graphs()),
             utterance_frames=self.utterance_frames,
             monotonic=transducer is not None and transducer.monotonic,
             decoding=self.decoding.model_dump(exclude_defaults=True),

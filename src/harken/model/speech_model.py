@@ -14,14 +14,17 @@ from harken.data.batch import Batch
 from harken.model.attention_head import AttentionHead, DecoderConfig
 from harken.model.chunk_training import ChunkConfig
 from harken.model.ctc_head import CtcConfig, CtcHead
-from harken.model.head import Graph, Head, Input, Term
+from harken.model.head import Graph, Head, Term, encoder_inputs
 from harken.model.speller_head import SpellerConfig, SpellerHead
 from harken.model.transducer_head import TransducerConfig, TransducerHead
+from harken.model.wav2vec2_model import PIECE_SECONDS
 from harken.nn.encoder import Encoder, EncoderConfig, EncoderState
-from harken.nn.features import SHIFT_MS, FeatureConfig, FilterBank
+from harken.nn.features import SHIFT_MS, FeatureConfig, FilterBank, Waveform
 from harken.nn.listener import Listener, ListenerConfig
 from harken.nn.masks import Chunking
 from harken.nn.normalisation import Normaliser
+from harken.nn.pretrained import PretrainedConfig
+from harken.nn.stacked import StackedEncoder
 from harken.settings import Settings
 
 # Each is built from the section of the recipe with its name, unless that is null.
@@ -43,6 +46,8 @@ class ModelConfig(Settings):
     encoder: Annotated[EncoderConfig | ListenerConfig, Field(discriminator="kind")] = (
         EncoderConfig()
     )
+    pretrained: PretrainedConfig | None = None
+    """It takes the place of the encoder's front end."""
     chunks: ChunkConfig = ChunkConfig()
     ctc: CtcConfig | None = CtcConfig()
     decoder: DecoderConfig | None = None
@@ -60,6 +65,10 @@ class ModelConfig(Settings):
             raise ValueError(f"a model needs at least one head: {', '.join(HEADS)}")
         if self.decoder and self.speller:
             raise ValueError("a model has one attention head: set decoder or speller to null")
+        if self.pretrained and not isinstance(self.encoder, EncoderConfig):
+            raise ValueError("the blocks on a pretrained encoder are conformer or transformer ones")
+        if self.features.kind == "waveform" and not self.pretrained:
+            raise ValueError("only wav2vec 2.0 takes the waveform; set init")
         return self
 
 
@@ -68,10 +77,15 @@ class SpeechModel(nn.Module):
         """`speakers` are those with a normalisation of their own."""
         super().__init__()
         self.config, self.speakers = config, tuple(speakers)
-        self.features = FilterBank(config.features)
+        self.features = (
+            Waveform() if config.features.kind == "waveform" else FilterBank(config.features)
+        )
         self.normaliser = Normaliser(config.features, len(speakers))
-        encoder_type = ENCODERS[type(config.encoder)]
-        self.encoder: Encoder | Listener = encoder_type(config.encoder, self.normaliser.width)
+        self.encoder: Encoder | Listener | StackedEncoder
+        if config.pretrained and isinstance(config.encoder, EncoderConfig):
+            self.encoder = StackedEncoder(config.pretrained, config.encoder, self.normaliser.width)
+        else:
+            self.encoder = ENCODERS[type(config.encoder)](config.encoder, self.normaliser.width)
         self.heads: dict[str, Head] = {}
         for name, head_type in HEADS.items():
             if (head_config := getattr(config, name)) is not None:
@@ -107,23 +121,11 @@ class SpeechModel(nn.Module):
             tail=rate * self.config.features.tail_ms // 1000,
             caches=self.encoder.caches,
             speakers=self.speakers,
+            **({"piece_seconds": PIECE_SECONDS} if isinstance(self.features, Waveform) else {}),
         )
 
     def graphs(self) -> dict[str, Graph]:
-        samples = self.encoder_spec().samples_for(9)
-        state = EncoderState.empty(self.encoder.caches, 2, torch.device("cpu"), cached=5)
-        inputs = {
-            "samples": Input(torch.zeros(2, samples), ("batch", "samples")),
-            "lengths": Input(torch.tensor([samples, samples]), ("batch",)),
-            "chunk": Input(torch.tensor(4)),
-            "left": Input(torch.tensor(3)),
-            "speakers": Input(torch.tensor([0, UNKNOWN_SPEAKER]), ("batch",)),
-            "seen": Input(state.seen, ("batch",)),
-        }
-        for index, (spec, cache) in enumerate(zip(self.encoder.caches, state.caches, strict=True)):
-            axes = ("batch", None, None if spec.frames else "cached")
-            inputs[f"cache_{index}"] = Input(cache, axes)
-        graphs = {"encoder": Graph(self._encode, inputs)}
+        graphs = {"encoder": Graph(self._encode, encoder_inputs(self.encoder_spec()))}
         for head in self.heads.values():
             graphs |= head.graphs()
         return graphs
@@ -135,6 +137,8 @@ class SpeechModel(nn.Module):
         # Users' speakers are mostly unknown, so the model must know that case as well.
         forgotten = torch.rand(len(lengths), device=lengths.device) < 0.5
         speakers = batch.speakers.masked_fill(forgotten, UNKNOWN_SPEAKER)
+        if isinstance(self.features, Waveform):
+            return self._normalise(features, lengths, speakers), lengths
         features = self._normalise(recolour(features, augment), lengths, speakers)
         return spec_augment(features, lengths, augment), lengths
 

@@ -16,16 +16,28 @@ def merge_heads(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(2)
 
 
-def attention_weights(queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+def attention_weights(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     """(batch, heads, queries, keys)"""
     scores = (queries * queries.shape[-1] ** -0.5) @ keys.transpose(2, 3)
-    return torch.softmax(scores + bias.to(scores.dtype), dim=-1)
+    return torch.softmax(scores if bias is None else scores + bias.to(scores.dtype), dim=-1)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
     """(batch, heads, time, head_width) -> (batch, time, heads * head_width)"""
+    if bias is None and torch.onnx.is_in_onnx_export():
+        # Without a mask, ONNX Runtime has a kernel that never holds all the scores.
+        inputs = [merge_heads(part) for part in (queries, keys, values)]
+        return torch.onnx.ops.symbolic(
+            "com.microsoft::MultiHeadAttention",
+            inputs,
+            {"num_heads": queries.shape[1]},
+            dtype=queries.dtype,
+            shape=inputs[0].shape,
+            version=1,
+        )
     if queries.is_cuda:
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, bias.to(keys.dtype))
+        mask = None if bias is None else bias.to(keys.dtype)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
     else:  # On CPUs the fused kernel is the slower one, several times over in bf16.
         mixed = attention_weights(queries, keys, bias) @ values
     return merge_heads(mixed)
@@ -42,17 +54,19 @@ class SelfAttention(nn.Module):
     def forward(
         self,
         x: Tensor,
-        bias: Tensor,
-        rotation: tuple[Tensor, Tensor],
-        past_keys: Tensor,
-        past_values: Tensor,
+        bias: Tensor | None,
+        rotation: tuple[Tensor, Tensor] | None,
+        *past: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the output, and the past keys and values with the new ones appended."""
         projected = split_heads(self.project(self.norm(x)), self.head_width)
         queries_and_keys, values = projected.split([2 * self.heads, self.heads], dim=1)
-        queries, keys = rotate(queries_and_keys, rotation).split(self.heads, dim=1)
-        keys = torch.cat([past_keys.to(keys.dtype), keys], dim=2)
-        values = torch.cat([past_values.to(values.dtype), values], dim=2)
+        if rotation is not None:
+            queries_and_keys = rotate(queries_and_keys, rotation)
+        queries, keys = queries_and_keys.split(self.heads, dim=1)
+        if past:
+            keys = torch.cat([past[0].to(keys.dtype), keys], dim=2)
+            values = torch.cat([past[1].to(values.dtype), values], dim=2)
         return self.output(attend(queries, keys, values, bias)), keys, values
 
 
@@ -71,7 +85,7 @@ class CrossAttention(nn.Module):
         return keys, values
 
     def forward(
-        self, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor
+        self, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Return the output, and the weights (batch, heads, tokens, frames)."""
         weights = attention_weights(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from harken.nn.attention import CrossAttention, SelfAttention
 from harken.nn.encoder import BlockConfig
-from harken.nn.layers import FeedForward, Residual, UnitOutput
+from harken.nn.layers import Residual, UnitOutput
 from harken.nn.masks import attention_bias, valid_positions
 from harken.nn.positions import Sinusoids
 
@@ -18,16 +18,16 @@ class DecoderBlock(nn.Module):
         self.add = Residual(config.dropout)
         self.attention = SelfAttention(config.width, config.heads)
         self.cross_attention = CrossAttention(config.width, memory_width, config.heads)
-        self.feed_forward = FeedForward(config.width, config.feed_forward, config.activation)
+        self.feed_forward = config.new_feed_forward()
 
     def forward(
         self,
         x: Tensor,
         bias: Tensor,
-        rotation: tuple[Tensor, Tensor],
+        rotation: tuple[Tensor, Tensor] | None,
         past: Sequence[Tensor],
         memory: Sequence[Tensor],
-        memory_bias: Tensor,
+        memory_bias: Tensor | None,
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         attended, *present = self.attention(x, bias, rotation, *past)
         x = self.add(x, attended)

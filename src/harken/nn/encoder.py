@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 import torch
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from harken.bundle import CacheSpec
@@ -21,6 +21,8 @@ class BlockConfig(Settings):
     heads: PositiveInt = 4
     feed_forward: PositiveInt = 1024
     activation: Activation = "relu"
+    feed_forward_bias: bool = False
+    """The norm has a bias already, and one after it costs a pass over the widest tensor."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
     @model_validator(mode="after")
@@ -29,10 +31,13 @@ class BlockConfig(Settings):
             raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
         return self
 
+    def new_feed_forward(self) -> FeedForward:
+        return FeedForward(self.width, self.feed_forward, self.activation, self.feed_forward_bias)
+
 
 class EncoderConfig(BlockConfig):
     kind: Literal["conformer", "transformer"] = "conformer"
-    layers: PositiveInt = 12
+    layers: NonNegativeInt = 12
     kernel: int = Field(15, ge=2)
     taps_ahead: int = Field(0, ge=0, le=8)
     """Frames that the convolution also sees ahead, within the chunk. 0 is strictly causal."""
@@ -59,8 +64,8 @@ class EncoderState(NamedTuple):
 class View(NamedTuple):
     """What each frame may see, and from where. All blocks share it."""
 
-    bias: Tensor
-    rotation: tuple[Tensor, Tensor]
+    bias: Tensor | None
+    rotation: tuple[Tensor, Tensor] | None
     ahead: Sequence[Tensor]
 
 
@@ -73,10 +78,10 @@ class Block(nn.Module):
         self.is_conformer = config.kind == "conformer"
         self.add = Residual(config.dropout)
         self.attention = SelfAttention(width, config.heads)
-        self.feed_forward = FeedForward(width, config.feed_forward, config.activation)
+        self.feed_forward = config.new_feed_forward()
         self.caches = 2 * [CacheSpec(heads=config.heads, width=width // config.heads)]
         if self.is_conformer:
-            self.first_feed_forward = FeedForward(width, config.feed_forward, config.activation)
+            self.first_feed_forward = config.new_feed_forward()
             self.convolution = CausalConvolution(width, config.kernel, config.taps_ahead)
             self.norm = nn.LayerNorm(width)
             self.caches.append(CacheSpec(heads=1, width=width, frames=self.convolution.history))
@@ -105,7 +110,7 @@ class Encoder(nn.Module):
         self.positions = Sinusoids(config.width // config.heads)
         blocks = [Block(config) for _ in range(config.layers)]
         self.blocks = nn.ModuleList(blocks)
-        self.norm = nn.Identity() if blocks[-1].is_conformer else nn.LayerNorm(config.width)
+        self.norm = nn.Identity() if config.kind == "conformer" else nn.LayerNorm(config.width)
         self.width, self.window, self.stride = config.width, self.front.window, self.front.stride
         self.taps_ahead = config.taps_ahead
         self.caches = tuple(cache for block in blocks for cache in block.caches)
@@ -119,12 +124,12 @@ class Encoder(nn.Module):
         """
         x, lengths = self.front(features, lengths)
         x = self.front_norm(x)
-        frames, cached = x.shape[1], state.caches[0].shape[2]
+        frames, cached = x.shape[1], state.caches[0].shape[2] if state.caches else 0
         mask = chunk_mask(lengths, state.seen, frames, cached, chunking)
         ahead = [visible_ahead(mask, distance + 1) for distance in range(self.taps_ahead)]
         positions = state.seen[:, None] + torch.arange(frames, device=x.device)
         view = View(attention_bias(mask), self.positions.rotation(positions), ahead)
-        per_block = len(self.caches) // len(self.blocks)
+        per_block = len(self.caches) // max(len(self.blocks), 1)
         caches: list[Tensor] = []
         for block in self.blocks:
             x, updated = block(x, view, state.caches[len(caches) :][:per_block])

@@ -1,4 +1,4 @@
-"""Log-mel filter banks, as Kaldi computes them. Training and exported models share this module."""
+"""Log-mel filter banks, as Kaldi or Whisper has them. Training and exported models share this."""
 
 import math
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +19,8 @@ LOWEST_HZ, BELOW_NYQUIST_HZ = 20, 400
 
 
 class FeatureConfig(Settings):
-    kind: Literal["fbank", "mfcc"] = "fbank"
+    kind: Literal["fbank", "mfcc", "whisper", "waveform"] = "fbank"
+    """The last two are what pretrained encoders take."""
     sample_rate: int = Field(16000, ge=4000, le=48000)
     mel_bins: int = Field(80, ge=16, le=256)
     cepstra: int = Field(40, ge=13)
@@ -47,10 +48,16 @@ class FilterBank(nn.Module):
         self.window = config.sample_rate * WINDOW_MS // 1000
         self.shift = config.sample_rate * SHIFT_MS // 1000
         self.floor = config.energy_floor
-        fft_size = 1 << (self.window - 1).bit_length()
-        mel = _mel_weights(config, fft_size)
+        if config.kind == "whisper":
+            fft_size, mel = self.window, _slaney_weights(config, self.window)
+            shaping = torch.hann_window(self.window, dtype=torch.float64).diag()
+        else:
+            fft_size = 1 << (self.window - 1).bit_length()
+            mel, shaping = _mel_weights(config, fft_size), _kaldi_shaping(self.window)
         used = mel.any(dim=1).nonzero()[:, 0]
-        fourier = _windowed_fourier(self.window, fft_size, used)
+        # Every step from samples to spectrum is linear, so they are one matrix.
+        angles = used[:, None].double() * torch.arange(self.window) * math.tau / fft_size
+        fourier = torch.cat([angles.cos(), angles.sin()]) @ shaping  # (2 * bins, window)
         # Windows are whole numbers of blocks, which serve as channels: (2 * bins, block, 1, blocks)
         self.block = math.gcd(self.window, self.shift)
         fourier = fourier.float().view(len(fourier), 1, -1, self.block).permute(0, 3, 1, 2)
@@ -72,6 +79,15 @@ class FilterBank(nn.Module):
         return features, torch.clamp((lengths - self.window) // self.shift + 1, min=0)
 
 
+class Waveform(nn.Module):
+    """The samples themselves, as features of one bin."""
+
+    window = shift = 1
+
+    def forward(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return samples[..., None], lengths
+
+
 def _no_tf32(samples: Tensor) -> AbstractContextManager[object]:
     """cuDNN's convolutions keep only 10 bits of each fp32 number unless told otherwise."""
     return (
@@ -81,14 +97,13 @@ def _no_tf32(samples: Tensor) -> AbstractContextManager[object]:
     )
 
 
-def _windowed_fourier(window: int, fft_size: int, bins: Tensor) -> Tensor:
-    """(2 * bins, window): every step from samples to spectrum is linear, so they are one matrix."""
+def _kaldi_shaping(window: int) -> Tensor:
+    """(window, window): takes off the mean, emphasises, and tapers."""
     identity = torch.eye(window, dtype=torch.float64)
     centred = identity - 1 / window
     emphasised = centred - PREEMPHASIS * torch.cat([centred[:1], centred[:-1]])
     povey = torch.hann_window(window, periodic=False, dtype=torch.float64) ** 0.85
-    angles = bins[:, None].double() * torch.arange(window) * math.tau / fft_size
-    return INT16_SCALE * (torch.cat([angles.cos(), angles.sin()]) * povey) @ emphasised
+    return INT16_SCALE * povey[:, None] * emphasised
 
 
 def _mel_weights(config: FeatureConfig, fft_size: int) -> Tensor:
@@ -99,3 +114,15 @@ def _mel_weights(config: FeatureConfig, fft_size: int) -> Tensor:
     spacing = (high - low) / (config.mel_bins + 1)
     centres = low + spacing * torch.arange(1, config.mel_bins + 1)
     return torch.clamp(1 - (mels[:, None] - centres).abs() / spacing, min=0)
+
+
+def _slaney_weights(config: FeatureConfig, fft_size: int) -> Tensor:
+    """(fft_size / 2 + 1, mel bins): triangles of equal area, on a scale that is linear to 1 kHz."""
+    knee, log_step = 15, math.log(6.4) / 27
+    top = knee + math.log(config.sample_rate / 2000) / log_step
+    mels = torch.linspace(0, top, config.mel_bins + 2, dtype=torch.float64)
+    edges = 1000 * torch.where(mels < knee, mels / knee, ((mels - knee) * log_step).exp())
+    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
+    hertz = torch.arange(fft_size // 2 + 1).double()[:, None] * config.sample_rate / fft_size
+    rising, falling = (hertz - low) / (centre - low), (high - hertz) / (high - centre)
+    return rising.minimum(falling).clamp(min=0) * 2 / (high - low)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Activation = Literal["silu", "relu"]
-ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
+Activation = Literal["silu", "relu", "gelu"]
+ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU, "gelu": nn.GELU}
 
 
 class Residual(nn.Module):
@@ -33,12 +33,29 @@ class UnitOutput(nn.Linear):
     """A head's last layer, with one row for each unit."""
 
 
+class WindowedLinear(nn.Linear):
+    """A convolution over (batch, time, channels) as one matrix product, which int8 can take."""
+
+    def __init__(self, channels: int, outputs: int, kernel: int, stride: int) -> None:
+        super().__init__(kernel * channels, outputs)
+        self.kernel, self.stride = kernel, stride
+
+    def windows(self, x: Tensor) -> Tensor:
+        """(batch, time, channels) -> (batch, windows, kernel * channels)"""
+        count = (x.shape[1] - self.kernel) // self.stride + 1
+        starts = self.stride * torch.arange(count, device=x.device)
+        places = starts[:, None] + torch.arange(self.kernel, device=x.device)
+        return x.index_select(1, places.flatten()).view(x.shape[0], count, self.in_features)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(self.windows(x))
+
+
 class FeedForward(nn.Sequential):
-    def __init__(self, width: int, hidden: int, activation: Activation) -> None:
+    def __init__(self, width: int, hidden: int, activation: Activation, bias: bool) -> None:
         super().__init__(
             nn.LayerNorm(width),
-            # The norm has a bias already, and one here would cost a pass over the widest tensor.
-            nn.Linear(width, hidden, bias=False),
+            nn.Linear(width, hidden, bias),
             ACTIVATIONS[activation](),
             nn.Linear(hidden, width),
         )

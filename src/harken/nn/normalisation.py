@@ -11,6 +11,7 @@ from harken.nn.features import FeatureConfig
 from harken.nn.masks import valid_positions
 
 LIFTER = 22
+WHISPER_SCALE = 4 * math.log(10)
 SMALLEST_DEVIATION = 0.1
 
 
@@ -24,11 +25,14 @@ class Normaliser(nn.Module):
     def __init__(self, config: FeatureConfig, speakers: int) -> None:
         super().__init__()
         self.by_speaker = config.normalise == "speaker"
-        self.width = config.cepstra if config.kind == "mfcc" else config.mel_bins
+        self.width = {"mfcc": config.cepstra, "waveform": 1}.get(config.kind, config.mel_bins)
         cosines = _liftered_cosines(config.mel_bins, self.width) if config.kind == "mfcc" else None
         self.register_buffer("cosines", cosines, persistent=False)
-        self.register_buffer("mean", torch.zeros(max(speakers, 1), self.width))
-        self.register_buffer("deviation", torch.ones(max(speakers, 1), self.width))
+        mean, deviation = (
+            (-WHISPER_SCALE, WHISPER_SCALE) if config.kind == "whisper" else (0.0, 1.0)
+        )
+        self.register_buffer("mean", torch.full((max(speakers, 1), self.width), mean))
+        self.register_buffer("deviation", torch.full((max(speakers, 1), self.width), deviation))
 
     def transform(self, log_mels: Tensor) -> Tensor:
         return log_mels if self.cosines is None else log_mels @ self.cosines

@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from harken.audit.parallel import OnProgress
 from harken.errors import HarkenError
 from harken.manifest import Utterance
+from harken.progress import OnProgress
 
 AUDIO_FOLDER = "audio"
 

@@ -13,7 +13,6 @@ from harken.audit.channels import Channel, measure_splits
 from harken.audit.checks import MAX_SECONDS, judge
 from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.marker import write_marker
-from harken.audit.parallel import OnProgress, quietly
 from harken.corpora import read_corpus
 from harken.corpora.splits import Split, Splits, assign_splits, voices_of
 from harken.cutting.pieces import LONGEST_SECONDS
@@ -25,6 +24,7 @@ from harken.preparation.page import write_page
 from harken.preparation.shards import write_shards
 from harken.preparation.shortening import ORIGINAL_FIELD, cut_long, trim_silence
 from harken.preparation.summary import Summary, summarise, visible
+from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.settings import Settings
 from harken.storage import DEFAULT_ENCODING, atomically, require_unused

@@ -12,8 +12,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from harken.audit.parallel import OnProgress, parallel_map
+from harken.audit.parallel import parallel_map
 from harken.manifest import Utterance, to_fields
+from harken.progress import OnProgress
 
 SHARD_FOLDER = "shards"
 UTTERANCES_A_SHARD = 1000

@@ -7,9 +7,10 @@ from harken.audio import Clip
 from harken.audio.activity import speech_span
 from harken.audit.channels import measure_splits
 from harken.audit.findings import Entries, Entry
-from harken.audit.parallel import OnProgress, parallel_map, quietly
+from harken.audit.parallel import parallel_map
 from harken.cutting import cut
 from harken.errors import HarkenError
+from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.text.normaliser import TextNormaliser
 

@@ -19,12 +19,16 @@ class TransformerSteps:
 
     GRAPHS = ("decoder_memory", "decoder_step")
 
-    def __init__(self, backend: Backend, frames: Sequence[Floats]) -> None:
+    def __init__(self, backend: Backend, frames: Sequence[Floats], language: int = -1) -> None:
         self._backend = backend
         self._lengths = lengths_of(frames)
         self._memory = backend.run("decoder_memory", pad_rows(frames))
         self._past: Sequence[Array] = [part[:, :, :0] for part in self._memory]
-        self._visible = np.zeros((len(frames), 1, 0), bool)  # (streams, beam, past)
+        if "decoder_prompt" in backend.spec.graphs:
+            languages = np.full(len(frames), language, np.int64)
+            self._past = backend.run("decoder_prompt", languages, *self._memory)
+        prompt = self._past[0].shape[2]
+        self._visible = np.ones((len(frames), 1, prompt), bool)  # (streams, beam, past)
 
     def __call__(self, streams: Integers, parents: Integers, tokens: Integers) -> NextTokens:
         if len(streams) < len(self._lengths):

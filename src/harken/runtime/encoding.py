@@ -14,7 +14,8 @@ from harken.search.base import Array, Floats, pad_rows
 # Caches are padded by whole SIMD vectors. A stream's sums then run in the same order whatever
 # its neighbours' ages, and int8 rounding has no last bit to magnify.
 CACHE_MULTIPLE = 16
-OFFLINE_PIECE_SECONDS = 120
+# A piece of an encoder that does not stream ends in the quietest stretch of its last part.
+QUIET_SECONDS, LAST_PART = 0.3, 1 / 3
 
 
 class Context(NamedTuple):
@@ -28,7 +29,7 @@ def full_context(spec: ModelSpec, frames: int) -> Context:
     """Beyond the longest training utterance, it is as much context as the model knows."""
     widest = spec.utterance_frames
     if not spec.encoder.streams:  # Its pieces share no context, so there are as few as can be.
-        return Context(round(OFFLINE_PIECE_SECONDS / spec.encoder.frame_seconds), 0)
+        return Context(spec.encoder.piece_frames, 0)
     return Context(widest, 0) if frames <= widest else Context(-(-widest // 2), widest // 2)
 
 
@@ -60,11 +61,18 @@ class EncoderInput:
             self._pieces.append(np.zeros(self._spec.tail, np.float32))
             self._samples += self._spec.tail
 
-    def take(self, frames: int) -> Samples:
+    def take(self, most_frames: int) -> Samples:
         """The samples of the next frames. Their look-ahead stays, to start the next chunk."""
-        needed, used = self._spec.samples_for(frames), frames * self._spec.stride
+        spec, frames = self._spec, min(self.frames, most_frames)
+        needed = spec.samples_for(frames)
+        if not spec.streams and frames == self.frames:
+            needed = self._samples  # What makes no frame still counts in a pretrained model.
         if len(self._pieces[0]) < needed:
             self._pieces = [np.concatenate(self._pieces)]
+        if not spec.streams and frames < self.frames:
+            frames = _quietest_frame(self._pieces[0][: frames * spec.stride], spec)
+            needed = spec.samples_for(frames)
+        used = frames * spec.stride
         taken, self._pieces[0] = self._pieces[0][:needed], self._pieces[0][used:]
         self._samples -= used
         return taken
@@ -75,7 +83,7 @@ class EncoderInput:
 
 def encode(backend: Backend, inputs: Sequence[EncoderInput], context: Context) -> list[Floats]:
     """Each stream's next chunk of frames, which is short only where its audio has ended."""
-    samples = [stream.take(min(stream.frames, context.chunk)) for stream in inputs]
+    samples = [stream.take(context.chunk) for stream in inputs]
     seen = np.array([stream.seen for stream in inputs], np.int64)
     cached = -(-min(int(seen.max()), context.left) // CACHE_MULTIPLE) * CACHE_MULTIPLE
     caches = [
@@ -90,7 +98,15 @@ def encode(backend: Backend, inputs: Sequence[EncoderInput], context: Context) -
     for row, (stream, length) in enumerate(zip(inputs, lengths.tolist(), strict=True)):
         stream.seen += length
         stream.caches = [cache[row] for cache in caches]
+    if backend.spec.encoder.pads:
+        return list(frames)
     return [rows[:length] for rows, length in zip(frames, lengths, strict=True)]
+
+
+def _quietest_frame(samples: Samples, spec: EncoderSpec) -> int:
+    energies = np.square(samples).reshape(-1, spec.stride).sum(axis=1)
+    first, size = round((1 - LAST_PART) * len(energies)), round(QUIET_SECONDS / spec.frame_seconds)
+    return first + int(np.convolve(energies[first:], np.ones(size), "valid").argmin()) + size // 2
 
 
 def _stack(spec: CacheSpec, rows: Sequence[Array | None], frames: int) -> Floats:

@@ -77,7 +77,9 @@ def attention_scorer(backend: Backend, options: DecodingOptions) -> AttentionSco
     if not spells:
         if options.window_ms:
             raise HarkenError("--window-ms is for a speller; this model has a Transformer decoder")
-        return partial(TransformerSteps, backend)
+        languages = backend.spec.languages
+        language = languages.index(options.language) if options.language in languages else -1
+        return partial(TransformerSteps, backend, language=language)
     window = math.ceil(options.window_ms / 1000 / backend.spec.encoder.frame_seconds)
     return partial(SpellerSteps, backend, window or None)
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from harken.settings import Settings
+from harken.text.normaliser import Language
 
 Method = Literal["ctc-greedy", "ctc-beam", "rescore", "attention", "rnnt-greedy", "rnnt-beam"]
 
@@ -40,5 +41,7 @@ class DecodingOptions(Settings):
     """Taken off the transducer's blank log-probability. More gives fewer deletions."""
     max_symbols: int = Field(3, ge=1, le=100)
     """The most labels that the transducer emits on one frame."""
+    language: Language | None = None
+    """A code such as en or de, for a model of many languages. By default it is detected."""
     threads: int | None = Field(None, ge=1, le=1024)
     """CPU threads for the network. The default is one per core."""

@@ -18,6 +18,7 @@ from harken.runtime.options import LIVE_CHUNK_MS, DecodingOptions
 from harken.runtime.result import Result
 from harken.runtime.segments import SegmentedSearch
 from harken.runtime.stream import Stream
+from harken.text.language import OTHER
 
 Audio = str | PathLike[str] | Clip | tuple[ArrayLike, int]
 """A file, a part of one, or samples and their rate."""
@@ -64,6 +65,7 @@ class Recognizer:
             raise HarkenError(
                 "this model is offline only: it needs each whole utterance, so leave out --chunk-ms"
             )
+        _check_language(backend, self.options.language)
         backend.prepare("encoder")
         search = build_search(backend, self.options)
         usual = spec.utterance_frames
@@ -87,7 +89,10 @@ class Recognizer:
         for context, group in ready.items():
             for batch in _batches(group, context):
                 frames = encode(self.backend, [stream.input for stream in batch], context)
-                self._search.advance([stream.transcript for stream in batch], frames)
+                transcripts = [stream.transcript for stream in batch]
+                self._search.advance(transcripts, frames)
+                if not self.backend.spec.encoder.streams:
+                    self._search.end_pieces(transcripts, [stream.input.seen for stream in batch])
                 self._finish_drained(batch)
         return self._finish_drained(streams) or bool(ready)
 
@@ -137,6 +142,14 @@ class Recognizer:
             stream.input.release()
             stream.finished = True
         return bool(drained)
+
+
+def _check_language(backend: Backend, language: str | None) -> None:
+    known = backend.spec.languages or (backend.units.normaliser.language,)
+    if language and language not in known and known != (OTHER,):
+        raise HarkenError(
+            f"--language: this model knows {', '.join(sorted(known))}, not {language}"
+        )
 
 
 def _batches(streams: Sequence[Stream], context: Context) -> Iterator[list[Stream]]:

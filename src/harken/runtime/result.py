@@ -31,7 +31,7 @@ class Result:
 
     @cached_property
     def words(self) -> list[Word]:
-        spellings = [self._units.spelling(token.unit) for token in self.tokens]
+        spellings = self._units.spellings(token.unit for token in self.tokens)
         owners = [t for t, spelling in zip(self.tokens, spellings, strict=True) for _ in spelling]
         words = []
         for match in WORD.finditer("".join(spellings)):

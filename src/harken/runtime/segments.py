@@ -55,6 +55,15 @@ class SegmentedSearch:
     def finish(self, states: Sequence[Transcript]) -> None:
         self._close([state for state in states if state.segment_frames])
 
+    def end_pieces(self, states: Sequence[Transcript], ends: Sequence[int]) -> None:
+        """Close each one's segment, where its encoder has ended a piece: at that frame."""
+        closed = [len(state.tokens) for state in states]
+        self.finish(states)
+        for state, first, end in zip(states, closed, ends, strict=True):
+            state.segment_start = end  # The search may have had frames of padding too.
+            newest = state.tokens[first:]
+            state.tokens[first:] = [t._replace(frame=min(t.frame, end - 1)) for t in newest]
+
     def _frames_to_check(self, state: Transcript) -> int:
         frames = state.segment_frames
         return max(self._usual - frames, self._check - frames % self._check)

@@ -79,21 +79,26 @@ class AttentionBeam:
             length, attended = beams.units.shape[2], beams.attended + attention
 
             ended = self._rank(scores[..., BOUNDARY], length, _coverage(beams.attended))
+            scores[..., [BLANK, BOUNDARY]] = -np.inf
+            coverage = _coverage(attended)
+            ranks = self._rank(scores, length, coverage[..., None]).reshape(len(rows), -1)
+            # Never so wide as to take in the blank or the end symbol.
+            width = min(self.beam, scores.shape[1] * (scores.shape[2] - 2))
+            chosen = _largest(ranks, width)
+
+            # An end must win a place in the beam, or any long text would lose to a short one.
+            if width == self.beam:
+                weakest = np.take_along_axis(ranks, chosen, axis=1).min(axis=1)
+                ended[(ended < weakest[:, None]) & (length <= limits[rows, None])] = -np.inf
             for stream in np.flatnonzero(ended.max(axis=1) > best_scores[rows]).tolist():
                 best_scores[rows[stream]] = ended[stream].max()
                 best[rows[stream]] = beams.tokens(stream, ended[stream].argmax())
-            scores[..., [BLANK, BOUNDARY]] = -np.inf
 
-            coverage = _coverage(attended)
             hopes = self._rank(scores.max(axis=2), length + PATIENCE, coverage + PATIENCE)
             kept = np.flatnonzero(
                 (hopes.max(axis=1) > best_scores[rows]) & (length <= limits[rows])
             )
-            ranks = self._rank(scores, length, coverage[..., None]).reshape(len(rows), -1)[kept]
-            # Never so wide as to take in the blank or the end symbol.
-            width = min(self.beam, scores.shape[1] * (scores.shape[2] - 2))
-            chosen = np.argpartition(-ranks, width - 1, axis=1)[:, :width]
-            parents, units = np.divmod(chosen, scores.shape[2])
+            parents, units = np.divmod(chosen[kept], scores.shape[2])
             rows, origin = rows[kept], (kept[:, None], parents)
             newest = units, log_probs[*origin, units], attention.argmax(axis=2)[origin]
             grown = [np.dstack([old[origin], new]) for old, new in zip(beams, newest, strict=False)]
@@ -105,6 +110,12 @@ class AttentionBeam:
     def _rank(self, scores: Array, length: int, coverage: Array) -> Array:
         ranks: Array = scores / length**self.length_exponent + self.coverage_weight * coverage
         return ranks
+
+
+def _largest(rows: Array, count: int) -> Integers:
+    if count == 1:
+        return rows.argmax(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return np.argpartition(-rows, count - 1, axis=1)[:, :count]
 
 
 def _coverage(attended: Array) -> Array:

@@ -12,6 +12,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from harken.errors import HarkenError
 from harken.settings import Settings
 from harken.storage import read_json
+from harken.text.byte_units import encode_bytes, spell_bytes
 from harken.text.normaliser import VERBATIM, TextNormaliser
 from harken.text.scripts import WORD, is_unspaced, respace
 
@@ -31,7 +32,7 @@ class UnitsConfig(Settings):
 
 
 class Units(Settings):
-    kind: Kind
+    kind: Kind | Literal["bytes"]
     symbols: tuple[str, ...]
     bpe_model: Base64Bytes = b""
     """Its pieces are the first symbols."""
@@ -75,6 +76,8 @@ class Units(Settings):
     def encode(self, text: str) -> list[int]:
         """The text is normalised first."""
         line = self.normaliser(text)
+        if self.kind == "bytes":
+            return encode_bytes(f" {line}", self._ids)
         if self.kind == "char":
             return [self._ids.get(symbol, UNKNOWN) for symbol in line.replace(" ", WORD_START)]
         if self.bpe_model and (line.isascii() or self.normaliser.verbatim):
@@ -90,8 +93,13 @@ class Units(Settings):
         return [self._ids.get(WORD_START + word, UNKNOWN)]
 
     def decode(self, ids: Iterable[int]) -> str:
-        text = "".join(map(self.spelling, ids))
+        text = "".join(self.spellings(ids))
         return " ".join(text.split()) if self.normaliser.verbatim else respace(text)
+
+    def spellings(self, ids: Iterable[int]) -> list[str]:
+        """What each unit adds to the text."""
+        spelt = list(map(self.spelling, ids))
+        return spell_bytes(spelt) if self.kind == "bytes" else spelt
 
     def spelling(self, unit: int) -> str:
         """The unit's text, after a space if it starts a word."""

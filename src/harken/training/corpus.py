@@ -12,11 +12,11 @@ import numpy as np
 
 from harken.audit import audit, is_prepared
 from harken.audit.marker import Marker, read_marker
-from harken.audit.parallel import OnProgress
 from harken.corpora import choose_split, read_corpus, read_split
 from harken.corpora.shards import read_shard, shard_lists
 from harken.corpora.splits import Splits, hold_out
 from harken.manifest import Utterance
+from harken.progress import OnProgress
 from harken.text.normaliser import TextConfig, TextNormaliser
 from harken.training.screening import Screening
 

@@ -10,12 +10,12 @@ from typing import Any
 import filelock
 import numpy as np
 
-from harken.audit.parallel import OnProgress
 from harken.bundle import RUN_FILE
 from harken.errors import HarkenError
 from harken.manifest import write_manifest
 from harken.model.run import DEV_FILE, WEIGHTS_FILE
 from harken.model.torch_backend import TorchBackend
+from harken.progress import OnProgress
 from harken.runtime.recognizer import Recognizer
 from harken.storage import read_text, require_unused
 from harken.training import diagnosis

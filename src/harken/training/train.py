@@ -10,10 +10,10 @@ from time import monotonic
 import torch
 
 from harken.audio import Clip
-from harken.audit.parallel import OnProgress, quietly
 from harken.bundle import RUN_FILE
 from harken.errors import HarkenError
 from harken.model.run import WEIGHTS_FILE, Run
+from harken.progress import OnProgress, quietly
 from harken.training.blocks import tune_blocks
 from harken.training.corpus import Corpus
 from harken.training.feed import Feed

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 
-from harken.audit.parallel import OnProgress
 from harken.errors import Interrupted
 from harken.model.run import WEIGHTS_FILE, Run, save_weights
+from harken.progress import OnProgress
 from harken.training.checkpoints import Checkpoints, Score
 from harken.training.feed import Feed, Place
 from harken.training.monitor import Monitor

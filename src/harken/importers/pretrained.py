@@ -1,0 +1,69 @@
+"""Pretrained models by name: whole, to be run, or as an encoder to be trained further."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from harken.bundle import ModelSpec
+from harken.errors import HarkenError
+from harken.importers import wav2vec2, whisper
+from harken.importers.checkpoint import Checkpoint
+from harken.importers.layers import Weights
+from harken.model.wav2vec2_model import Wav2Vec2Model
+from harken.model.whisper_model import WhisperModel
+from harken.nn.pretrained import PretrainedEncoder
+from harken.text.units import Units
+
+# By `model_type`. Each has `sections`, `load_encoder` and `load_whole`.
+FAMILIES = {"whisper": whisper, "wav2vec2": wav2vec2}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """As much of a run as exporting needs."""
+
+    model: WhisperModel | Wav2Vec2Model
+    units: Units
+
+    def spec(self) -> ModelSpec:
+        return self.model.spec()
+
+
+def load_pretrained(name: Path) -> Pretrained:
+    with _opened(name) as (family, checkpoint):
+        family.sections(checkpoint)  # Refuses what it can before the weights are downloaded.
+        model, units = family.load_whole(checkpoint, Weights(checkpoint.weights()))
+    return Pretrained(model.eval(), units)
+
+
+def recipe_sections(name: Path) -> dict[str, dict[str, Any]]:
+    """The settings that a recipe needs in order to start from it."""
+    with _opened(name) as (family, checkpoint):
+        return dict(family.sections(checkpoint))
+
+
+def load_encoder(name: Path, encoder: PretrainedEncoder) -> None:
+    with _opened(name) as (family, checkpoint):
+        family.load_encoder(encoder, Weights(checkpoint.weights()))
+
+
+@contextmanager
+def _opened(name: Path) -> Iterator[tuple[ModuleType, Checkpoint]]:
+    checkpoint = Checkpoint(name)
+    kind = checkpoint.config.get("model_type") if isinstance(checkpoint.config, dict) else None
+    if kind not in FAMILIES:
+        raise HarkenError(f"{name}: its model_type is {kind}, not {' or '.join(FAMILIES)}")
+    try:
+        with torch.no_grad():
+            yield FAMILIES[kind], checkpoint
+    except KeyError as error:
+        raise HarkenError(f"{name}: {error} is missing from its files") from None
+    except RuntimeError as error:
+        if "size" not in str(error):
+            raise
+        raise HarkenError(f"{name}: its weights do not fit its config.json") from None
