@@ -82,7 +82,8 @@ def test_an_english_only_whisper_has_a_shorter_prompt(speech, tmp_path):
         our_units(backend, [], language="de")
 
 
-def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper):
+def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper, monkeypatch):
+    monkeypatch.setattr("harken.runtime.encoding.has_speech", lambda *_: True)
     backend = TorchBackend(load_pretrained(whisper[0]))
     pause = np.zeros(RATE // 2, np.float32)
     parts = [tone(RATE, 23), pause, tone(RATE, 27, 900), pause, tone(RATE, 12, 200)]
@@ -96,6 +97,14 @@ def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper):
     assert len(tokens) == 3 * 20
     for piece, (start, end) in enumerate(itertools.pairwise([0, *ends])):
         assert all(start <= 0.02 * t.frame + 1e-6 < end for t in tokens[20 * piece :][:20])
+
+
+def test_whisper_is_not_asked_about_silence_or_noise(whisper, speech):
+    recognizer = Recognizer(TorchBackend(load_pretrained(whisper[0])))
+    noise = np.random.default_rng(0).normal(0, 0.02, 31 * RATE).astype(np.float32)
+    assert recognizer.transcribe(0 * noise[:RATE], RATE).text == ""
+    tokens = recognizer.transcribe(np.concatenate([noise, speech[0][0]]), RATE).tokens
+    assert len(tokens) == 20 and tokens[0].frame >= 1000
 
 
 def test_byte_units_join_into_characters(whisper):

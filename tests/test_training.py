@@ -24,7 +24,7 @@ from harken.training.train import train
 
 @pytest.mark.parametrize("path", sorted(BUILT_IN.glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_built_in_recipe_survives_being_saved(path, tmp_path):
-    recipe = load_recipe(path.stem, ["train.seed=3", "train.learning_rate=1e-4"])
+    recipe = load_recipe(path.stem, ["init=null", "train.seed=3", "train.learning_rate=1e-4"])
     (tmp_path / "saved.yaml").write_text(recipe.to_yaml(), encoding="utf-8")
     assert load_recipe(tmp_path / "saved.yaml").model_dump() == recipe.model_dump()
     assert (recipe.train.seed, recipe.train.learning_rate) == (3, 0.0001)

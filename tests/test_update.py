@@ -52,7 +52,7 @@ def test_muon_equals_pytorchs(shape):
     start = torch.randn(shape)
     ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
     optimizers = [
-        Muon([[ours]], 0.1, torch.float32),
+        Muon([{"params": [ours]}], 0.1, torch.float32),
         torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
     ]
     optimizers[0].param_groups[0]["lr"] = 0.1
@@ -179,7 +179,7 @@ def test_the_host_reads_nothing_from_the_device_in_a_step(monkeypatch):
     batch = random_batch()._replace(noise=torch.randn(4, 12000))
     total_loss(model.loss(batch.to(meta))).sum().backward()
     matrix = model.encoder.front.project.weight
-    muon = Muon([[matrix]], 0.1, torch.float32)
+    muon = Muon([{"params": [matrix]}], 0.1, torch.float32)
     muon.grad_scale = muon.found_inf = torch.ones((), device=meta)
     muon.step()
     assert muon.state[matrix]["momentum"].is_meta

@@ -40,6 +40,13 @@ class VoiceActivity:
         return np.array(speech, np.float32), frames.var(axis=1)
 
 
+def has_speech(samples: Samples, sample_rate: int) -> bool:
+    """It listens only as far as the first speech."""
+    activity, size = VoiceActivity(), sample_rate // 4
+    packets = (samples[first : first + size] for first in range(0, len(samples), size))
+    return any((activity.push(p, sample_rate)[0] > SPEECH_PROBABILITY).any() for p in packets)
+
+
 def speech_span(blocks: Iterable[Block]) -> tuple[float, float] | None:
     """From just before the first speech to just after the last, which may be past the end."""
     activity = VoiceActivity()

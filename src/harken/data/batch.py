@@ -34,6 +34,11 @@ class Batch(NamedTuple):
     """The lengths without the tail."""
     noise: Tensor | None = None
     """(batch, samples) to mix in, at any level. A row of zeros leaves that utterance clean."""
+    encoded: Tensor | None = None
+    """(batch, frames, width) from a frozen pretrained encoder, in place of the samples."""
+    encoded_lengths: Tensor | None = None
+    context: tuple[int, ...] = ()
+    """The chunk and left context that it was encoded with."""
     progress: float = 1.0
     """The share of training that is done."""
     warmed_up: bool = True

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import filelock
+import onnx_ir as ir
 
 from harken.bundle import Precision
 from harken.corpora import read_split
@@ -13,9 +14,9 @@ from harken.export.folder import write_folder
 from harken.export.measure import Measurement, measure
 from harken.export.quantise import quantise
 from harken.export.tracing import trace
-from harken.importers.pretrained import Pretrained, load_pretrained
+from harken.importers.pretrained import load_pretrained
 from harken.manifest import Utterance, read_manifest, write_manifest
-from harken.model.run import DEV_FILE, Run
+from harken.model.run import DEV_FILE, Run, Runnable
 from harken.pretrained import is_pretrained
 from harken.progress import OnProgress, quietly
 from harken.storage import atomically, require_unused
@@ -24,9 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 def write_precisions(
-    source: Run | Pretrained, folders: Mapping[Precision, Path], on_progress: OnProgress = quietly
+    source: Runnable, folders: Mapping[Precision, Path], on_progress: OnProgress = quietly
 ) -> None:
-    graphs, functions = {}, source.model.graphs()
+    graphs: dict[str, ir.Model] = {}
+    functions = source.model.graphs()
     for name, graph in functions.items():
         logger.info("exporting %s", name)
         on_progress(len(graphs) / (len(functions) + 1), name)
@@ -39,7 +41,7 @@ def write_precisions(
         write_folder(folders[precision], spec, source.units, graphs)
 
 
-def write_both(source: Run | Pretrained, folder: Path) -> dict[Precision, Path]:
+def write_both(source: Runnable, folder: Path) -> dict[Precision, Path]:
     folders: dict[Precision, Path] = {"fp32": folder / "fp32", "int8": folder / "int8"}
     write_precisions(source, folders)
     return folders

@@ -25,8 +25,6 @@ FAMILIES = {"whisper": whisper, "wav2vec2": wav2vec2}
 
 @dataclass(frozen=True)
 class Pretrained:
-    """As much of a run as exporting needs."""
-
     model: WhisperModel | Wav2Vec2Model
     units: Units
 

@@ -10,6 +10,7 @@ from harken.errors import HarkenError
 from harken.manifest import Utterance
 from harken.model.run import Run
 from harken.model.torch_backend import TorchBackend
+from harken.nn.features import FilterBank
 from harken.runtime.aligner import encode_whole
 from harken.runtime.backend import Backend
 from harken.runtime.methods import attention_scorer, ctc_scorer, methods_of
@@ -41,15 +42,18 @@ def inspect_utterance(
     backend = TorchBackend(run)
     samples = utterance.clip.read(backend.spec.encoder.sample_rate)
     frames = encode_whole(backend, samples, utterance.speaker)
-    row = torch.from_numpy(samples)[None].to(backend.device)
-    log_mels, _ = run.model.features(row, torch.tensor([len(samples)], device=backend.device))
+    shown = run.model.config.features
+    bank = FilterBank(
+        shown.model_copy(update={"kind": "fbank"}) if shown.kind == "waveform" else shown
+    )
+    log_mels, _ = bank(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
 
     def decode(options: DecodingOptions | None) -> tuple[str, list[Token]]:
         result = Recognizer(backend, options).transcribe(utterance.clip, speaker=utterance.speaker)
         return result.text, list(result.tokens)
 
     text, tokens = decode(options)
-    arrays, methods = {"log_mels": log_mels[0].cpu().numpy()}, methods_of(backend.spec.graphs)
+    arrays, methods = {"log_mels": log_mels[0].numpy()}, methods_of(backend.spec.graphs)
     if "ctc-greedy" in methods:
         arrays["ctc"] = ctc_scorer(backend)([frames])[0]
     if "rnnt-beam" in methods:

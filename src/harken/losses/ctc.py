@@ -27,7 +27,7 @@ def triton_ctc_loss(
     states = targets.new_full((len(targets), 2 * targets.shape[1] + 1), blank)
     states[:, 1::2] = targets
     scores = log_probs.gather(2, states[:, None].expand(-1, log_probs.shape[1], -1))
-    losses: Tensor = _PathSum.apply(scores, states, lengths, target_lengths)
+    losses: Tensor = _PathSum.apply(scores, states, lengths, target_lengths)  # type: ignore[no-untyped-call]
     return losses
 
 
@@ -45,9 +45,10 @@ class _PathSum(torch.autograd.Function):
         total = total.where(fits, 0.0)
         visits = (prefix + suffix - scores - total[:, None, None]).exp()
         ctx.save_for_backward(visits.to(scores.dtype))
-        return (-total).to(scores.dtype)
+        losses: Tensor = -total.to(scores.dtype)
+        return losses
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (visits,) = ctx.saved_tensors
         return -gradient[:, None, None] * visits, None, None, None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -12,6 +12,8 @@ from harken.bundle import RUN_FILE, ModelSpec
 from harken.errors import HarkenError
 from harken.model.head import graph_shapes
 from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.wav2vec2_model import Wav2Vec2Model
+from harken.model.whisper_model import WhisperModel
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
 from harken.storage import atomically, read_versioned
@@ -34,6 +36,18 @@ class RunInfo(Settings):
         if not (folder / RUN_FILE).is_file():
             raise HarkenError(f"{folder}: not a training run: there is no {RUN_FILE} in it")
         return cls.parse(read_versioned(folder / RUN_FILE, FORMAT_VERSION), folder / RUN_FILE)
+
+
+class Runnable(Protocol):
+    """A run or a pretrained model: what a back end or an export is made from."""
+
+    @property
+    def model(self) -> SpeechModel | WhisperModel | Wav2Vec2Model: ...
+
+    @property
+    def units(self) -> Units: ...
+
+    def spec(self) -> ModelSpec: ...
 
 
 @dataclass

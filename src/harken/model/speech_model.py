@@ -92,17 +92,13 @@ class SpeechModel(nn.Module):
                 self.heads[name] = head_type(head_config, self.encoder.width, units)
                 self.add_module(name, self.heads[name])
 
+    @property
+    def loaded(self) -> nn.Module:
+        """The part that can be frozen, or learn at a lower rate."""
+        return self.encoder.loaded if isinstance(self.encoder, StackedEncoder) else self.encoder
+
     def loss(self, batch: Batch) -> dict[str, Term]:
-        chunking = Chunking.of()
-        with torch.autocast(batch.samples.device.type, enabled=False):
-            if self.training:
-                features, lengths = self._augmented_features(batch)
-                chunking = self.config.chunks.draw(features.shape[1] // self.encoder.stride)
-            else:
-                features, lengths = self.features(batch.samples, batch.lengths)
-                features = self._normalise(features, lengths, batch.speakers)
-        state = EncoderState.empty(self.encoder.caches, len(features), features.device)
-        frames, lengths, _ = self.encoder(features, lengths, state, chunking)
+        frames, lengths = self._frames(batch)
         terms: dict[str, Term] = {}
         for head in self.heads.values():
             terms |= head.loss(frames, lengths, batch)
@@ -129,6 +125,33 @@ class SpeechModel(nn.Module):
         for head in self.heads.values():
             graphs |= head.graphs()
         return graphs
+
+    def clean_features(
+        self, samples: Tensor, lengths: Tensor, speakers: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        features, lengths = self.features(samples, lengths)
+        return self._normalise(features, lengths, speakers), lengths
+
+    def _frames(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        encoder, device = self.encoder, batch.samples.device
+        state, chunking = (
+            EncoderState.empty(encoder.caches, len(batch.samples), device),
+            Chunking.of(),
+        )
+        if batch.encoded is not None:
+            assert isinstance(encoder, StackedEncoder) and batch.encoded_lengths is not None
+            chunking = Chunking.of(*batch.context)
+            return encoder.above(batch.encoded.float(), batch.encoded_lengths, state, chunking)[:2]
+        with torch.autocast(device.type, enabled=False):
+            if self.training:
+                features, lengths = self._augmented_features(batch)
+                chunking = self.config.chunks.draw(features.shape[1] // encoder.stride)
+            else:
+                features, lengths = self.clean_features(
+                    batch.samples, batch.lengths, batch.speakers
+                )
+        frames, lengths, _ = encoder(features, lengths, state, chunking)
+        return frames, lengths
 
     def _augmented_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         augment = self.config.augment
@@ -157,10 +180,8 @@ class SpeechModel(nn.Module):
         seen: Tensor,
         *caches: Tensor,
     ) -> list[Tensor]:
-        features, lengths = self.features(samples, lengths)
         frames, lengths, state = self.encoder(
-            self._normalise(features, lengths, speakers),
-            lengths,
+            *self.clean_features(samples, lengths, speakers),
             EncoderState(seen, caches),
             Chunking(chunk, left),
         )

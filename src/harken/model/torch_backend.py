@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from harken.model.run import Run
+from harken.model.run import Run, Runnable
 from harken.search.base import Array
 
 
@@ -14,17 +14,17 @@ def best_device() -> torch.device:
 
 
 class TorchBackend:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Runnable) -> None:
         self.spec, self.units = run.spec(), run.units
         self._graphs = run.model.graphs()
-        self.device = next(run.model.parameters()).device
+        self._device = next(run.model.parameters()).device
 
     def prepare(self, graph: str) -> None:
         """Every graph is in memory already."""
 
     def run(self, graph: str, *inputs: Array) -> Sequence[Array]:
         with torch.inference_mode():
-            tensors = [torch.as_tensor(array, device=self.device) for array in inputs]
+            tensors = [torch.as_tensor(array, device=self._device) for array in inputs]
             return [output.cpu().numpy() for output in self._graphs[graph].function(*tensors)]
 
 

@@ -39,7 +39,7 @@ class WhisperDecoder(nn.Module):
         super().__init__()
         self.shape, width = shape, shape.encoder.width
         sizes = {"width": width, "heads": shape.heads, "feed_forward": shape.feed_forward}
-        block = BlockConfig(activation="gelu", feed_forward_bias=True, **sizes)  # type: ignore[arg-type]
+        block = BlockConfig(activation="gelu", feed_forward_bias=True, **sizes)
         self.layers = [DecoderBlock(block, width) for _ in range(shape.layers)]
         self.blocks = nn.ModuleList(self.layers)
         self.embedding = nn.Embedding(shape.units, width)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.audio import Samples
+from harken.audio.activity import has_speech
 from harken.bundle import CacheSpec, EncoderSpec, ModelSpec
 from harken.runtime.backend import Backend
 from harken.runtime.scorers import lengths_of
@@ -98,8 +99,9 @@ def encode(backend: Backend, inputs: Sequence[EncoderInput], context: Context) -
     for row, (stream, length) in enumerate(zip(inputs, lengths.tolist(), strict=True)):
         stream.seen += length
         stream.caches = [cache[row] for cache in caches]
-    if backend.spec.encoder.pads:
-        return list(frames)
+    if backend.spec.encoder.pads:  # Whisper's decoder makes up words for silence and noise.
+        heard = [has_speech(audio, backend.spec.encoder.sample_rate) for audio in samples]
+        return [rows if speech else rows[:0] for rows, speech in zip(frames, heard, strict=True)]
     return [rows[:length] for rows, length in zip(frames, lengths, strict=True)]
 
 

@@ -17,7 +17,8 @@ from harken.data.batching import BatchPlan, BucketSampler
 from harken.data.dataset import Loaded, SpeechDataset
 from harken.errors import HarkenError
 from harken.model.speech_model import SpeechModel
-from harken.training.hardware import loader_workers
+from harken.training.frozen import FrozenOutputs
+from harken.training.hardware import compute_dtype, loader_workers
 from harken.training.pools import Pools
 from harken.training.ranks import Ranks
 from harken.training.recipe import TrainConfig
@@ -56,6 +57,10 @@ class Feed:
         self._workers = loader_workers(config, ranks.device)
         cache = AUDIO_CACHE_BYTES // max(self._workers, 1)
         self._dataset = SpeechDataset(spec, cache, noises, augment.noise_share)
+        self._frozen_outputs = None
+        if model.config.pretrained and config.cache_gb:
+            dtype = compute_dtype(config, ranks.device)
+            self._frozen_outputs = FrozenOutputs(model, dtype, 1e9 * config.cache_gb)
         self._named: set[str] = set()
         self._recently_lost: deque[bool] = deque(maxlen=RECENT_UTTERANCES)
         self._batches = self._load()
@@ -63,16 +68,19 @@ class Feed:
         self.waited = 0.0
         """Seconds that the last `take` took."""
 
-    def take(self, count: int) -> list[Batch]:
+    def take(self, count: int, frozen: bool) -> list[Batch]:
         started = perf_counter()
-        batches = list(itertools.islice(self._batches, count))
+        taken = list(itertools.islice(self._batches, count))
         self.waited = perf_counter() - started
-        return batches
+        if not frozen:
+            self._frozen_outputs = None
+        cached = self._frozen_outputs
+        return [cached(loaded, plan) if cached else loaded.batch for loaded, plan in taken]
 
     def close(self) -> None:
         self._batches.close()
 
-    def _load(self) -> Generator[Batch]:
+    def _load(self) -> Generator[tuple[Loaded, BatchPlan]]:
         places, ahead = itertools.tee(self._plans(self.place))
         loader = DataLoader(
             self._dataset,
@@ -88,7 +96,7 @@ class Feed:
             self._note_losses(loaded)
             # Each step has its own seed, so that a resumed run draws what an unbroken one does.
             torch.manual_seed(plan.seed)
-            yield loaded.batch
+            yield loaded, plan
 
     def _plans(self, start: Place) -> Iterator[tuple[Place, BatchPlan]]:
         """Each with the place after it. The next pool is planned while this one is trained on."""

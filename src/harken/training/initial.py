@@ -11,9 +11,12 @@ from torch import nn
 from harken.bundle import UNKNOWN_SPEAKER
 from harken.data.batch import Example
 from harken.errors import HarkenError
+from harken.importers.pretrained import load_encoder
 from harken.model.run import Run
 from harken.model.speech_model import SpeechModel
 from harken.nn.layers import UnitOutput
+from harken.nn.pretrained import PretrainedEncoder
+from harken.pretrained import is_pretrained
 from harken.text.normaliser import TextNormaliser
 from harken.text.units import UNKNOWN, Units
 from harken.training.corpus import Corpus
@@ -29,6 +32,7 @@ def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> R
     source = units = None
     if recipe.init:
         _require_same_encoder(recipe, recipe.init)
+    if recipe.init and not is_pretrained(recipe.init):
         source = Run.load(recipe.init)
         units = source.units.model_copy(update={"normaliser": normaliser})
     if not (units and units.kind == recipe.units.kind and _spells(units, texts)):
@@ -46,6 +50,9 @@ def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> R
             shared,
             len(units),
         )
+    elif recipe.init and isinstance(run.model.loaded, PretrainedEncoder):
+        load_encoder(recipe.init, run.model.loaded)
+        logger.info("starting from the encoder of %s", recipe.init)
     return run
 
 
@@ -117,7 +124,8 @@ def _require_same_encoder(recipe: Recipe, source: Path) -> None:
         f"{section}.{key}={value}".replace(" ", "")
         for section, values in fixed_by_weights(source).items()
         for key, value in values.items()
-        if ours[section].get(key) != value
+        if (own := (ours[section] or {}).get(key)) != value
+        if not (own and key == "layers" and own < value and is_pretrained(source))
     ]
     if changes:
         raise HarkenError(f"{source}: to start from it, set {' '.join(changes)}")

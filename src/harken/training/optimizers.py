@@ -1,6 +1,5 @@
 """AdamW, and Muon for the hidden weight matrices."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -56,9 +55,8 @@ class Muon(Optimizer):
     """
 
     def __init__(
-        self, stacks: Iterable[Sequence[Tensor]], weight_decay: float, dtype: torch.dtype
+        self, groups: list[dict[str, Any]], weight_decay: float, dtype: torch.dtype
     ) -> None:
-        groups = [{"params": list(stack)} for stack in stacks]
         super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
         self._dtype = dtype
         self.grad_scale, self.found_inf = torch.tensor(1.0), torch.tensor(0.0)
@@ -84,23 +82,29 @@ class Muon(Optimizer):
 def build_optimizers(
     model: SpeechModel, config: TrainConfig, dtype: torch.dtype
 ) -> list[Optimizer]:
+    """Each group has a "rate", by which its learning rate is to be multiplied."""
     # Rows of embeddings and output layers stand for units, and the rare ones must move little.
     by_unit = {weight for head in model.heads.values() for weight in head.unit_weights()}
-    encoder = set(model.encoder.parameters())
-    hidden: dict[tuple[bool, torch.Size], list[Tensor]] = {}
-    decayed, plain = [], []
+    loaded = set(model.loaded.parameters())
+    # What Adam has trained is best tuned by Adam, and should not decay towards nothing.
+    pretrained = loaded if model.config.pretrained else set()
+    hidden: dict[tuple[float, bool, torch.Size], list[Tensor]] = {}
+    others: dict[tuple[float, float], list[Tensor]] = {}
     for weight in model.parameters():
-        if weight.ndim < 2:
-            plain.append(weight)
+        rate = config.loaded_rate if weight in loaded else 1.0
+        if weight.ndim < 2 or weight in pretrained:
+            others.setdefault((rate, 0.0), []).append(weight)
         elif config.optimizer == "muon" and weight.ndim == 2 and weight not in by_unit:
-            hidden.setdefault((weight in encoder, weight.shape), []).append(weight)
+            hidden.setdefault((rate, weight in loaded, weight.shape), []).append(weight)
         else:
-            decayed.append(weight)
-    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": plain, "weight_decay": 0.0}]
-    adam = AdamW(groups, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True)
+            others.setdefault((rate, config.weight_decay), []).append(weight)
+    groups = [{"params": w, "rate": r, "weight_decay": d} for (r, d), w in others.items()]
+    adam = AdamW(groups, betas=(0.9, 0.98), fused=True)
     stacks = []
-    for alike in hidden.values():
+    for (rate, *_), alike in hidden.items():
         size = max(STACKED_WEIGHTS[alike[0].device.type] // alike[0].numel(), 1)
-        stacks += [alike[first : first + size] for first in range(0, len(alike), size)]
+        stacks += [
+            {"params": alike[n : n + size], "rate": rate} for n in range(0, len(alike), size)
+        ]
     precision = torch.float32 if dtype == torch.float16 else dtype  # Gradients underflow in fp16.
     return [adam, Muon(stacks, config.weight_decay, precision)] if stacks else [adam]

@@ -16,9 +16,11 @@ from pydantic import (
 )
 
 from harken.errors import HarkenError
+from harken.importers.pretrained import recipe_sections
 from harken.model.run import RunInfo
 from harken.model.speech_model import ModelConfig
 from harken.nn.listener import ListenerConfig
+from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
 from harken.storage import read_text
@@ -26,7 +28,7 @@ from harken.text.normaliser import TextConfig
 from harken.text.units import UnitsConfig
 
 BUILT_IN = Path(__file__).parents[1] / "recipes"
-FREE_OF_WEIGHTS = {"dropout", "tail_ms"}
+FREE_OF_WEIGHTS = {"dropout", "tail_ms", "mask_share"}
 # These stay text where YAML would see a number or a boolean, as in 2024 or Norwegian's "no".
 TEXT_KEYS = {"init", "augment.noise", "text.language"}
 
@@ -47,7 +49,12 @@ class TrainConfig(Settings):
     final_learning_rate: NonNegativeFloat = 1e-5
     warmup_steps: NonNegativeInt = 500
     freeze_steps: NonNegativeInt = 0
-    """The encoder does not change in these first steps, as when `init` gave it to a new head."""
+    freeze_share: float = Field(0.0, ge=0, le=1)
+    """The loaded encoder does not change in these first steps, or this share of the run."""
+    loaded_rate: PositiveFloat = 1.0
+    """Its learning rate, as a multiple of the rest's."""
+    cache_gb: NonNegativeFloat = 8
+    """For a pretrained encoder's outputs while it is frozen. With 0 it gets augmented audio."""
     decay: Literal["linear", "cosine", "exponential", "noam"] = "linear"
     weight_decay: NonNegativeFloat = 0.05
     clip: PositiveFloat = 5.0
@@ -78,11 +85,18 @@ class TrainConfig(Settings):
 
 class Recipe(ModelConfig):
     init: Path | None = None
-    """A run whose weights to start from."""
+    """A run, or a pretrained model, whose weights to start from."""
     text: TextConfig = TextConfig()
     units: UnitsConfig = UnitsConfig()
     train: TrainConfig
     decoding: DecodingOptions = DecodingOptions()
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Self:
+        # With fewer channels, oneDNN never finishes building a depthwise convolution in bf16.
+        if self.encoder.kind == "conformer" and self.encoder.width <= 16:
+            raise ValueError("a conformer's encoder.width must be over 16")
+        return self
 
     def model(self) -> ModelConfig:
         return ModelConfig(**{name: getattr(self, name) for name in ModelConfig.model_fields})
@@ -109,9 +123,13 @@ def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
     return Recipe.parse(reduce(_merge, [*built_in, fixed_by_weights(recipe.init), *own]), name)
 
 
-def fixed_by_weights(run: Path) -> dict[str, dict[str, Any]]:
-    """The settings that a model must share with a run in order to start from it."""
-    sections = RunInfo.load(run).model.model_dump(mode="json", include={"features", "encoder"})
+def fixed_by_weights(source: Path) -> dict[str, dict[str, Any]]:
+    """The settings that a model must share with another in order to start from it."""
+    if is_pretrained(source):
+        return recipe_sections(source)
+    sections = RunInfo.load(source).model.model_dump(
+        mode="json", include={"features", "encoder", "pretrained"}, exclude_none=True
+    )
     return {
         name: {key: value for key, value in section.items() if key not in FREE_OF_WEIGHTS}
         for name, section in sections.items()

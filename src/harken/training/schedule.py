@@ -43,6 +43,10 @@ class Schedule:
         by_steps = (position.step + 1) / (self.config.warmup_steps + 1)
         return min(max(by_steps, self.progress(position) / MAX_WARMUP), 1.0)
 
+    def frozen(self, position: Position) -> bool:
+        config = self.config
+        return position.step < config.freeze_steps or self.progress(position) < config.freeze_share
+
     def learning_rate(self, position: Position) -> float:
         """A linear rise, times a fall."""
         config, done = self.config, self.progress(position)

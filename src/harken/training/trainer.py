@@ -80,12 +80,12 @@ class Trainer:
         position, schedule = self._position, self._schedule
         if not self._model.training:
             self._model.train()
-        self._update.freeze_encoder(position.step < self._config.freeze_steps)
+        self._update.freeze_encoder(frozen := schedule.frozen(position))
         batches = [
             batch._replace(
                 progress=schedule.progress(position), warmed_up=schedule.warmup(position) == 1
             )
-            for batch in self._feed.take(self._config.accumulate)
+            for batch in self._feed.take(self._config.accumulate, frozen)
         ]
         labels, utterances, samples = self._ranks.sum(
             sum(batch.labels for batch in batches),

@@ -94,7 +94,7 @@ class Updater:
         if frozen == self._frozen:
             return
         self._frozen = frozen
-        self._model.encoder.requires_grad_(not frozen)
+        self._model.loaded.requires_grad_(not frozen)
         if self._ranks.count > 1:  # DDP notes once which weights to wait for.
             self._loss = _Loss(self._model)
             gc.collect()  # The old wrapper's hooks last as long as it does.
@@ -113,7 +113,7 @@ class Updater:
         for optimizer in self.optimizers:
             vars(optimizer).update(grad_scale=clipping, found_inf=(~finite).float())
             for group in optimizer.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group["rate"]
             optimizer.step()
             optimizer.zero_grad()
         if scaled := self.dtype == torch.float16:
