@@ -32,6 +32,9 @@ ENGLISH = {
     "COVID-19 R&amp;D": "covid nineteen r and d",
     "[noise] so <unk> <i>yes</i> (Laughs) {cough} *sighs* ♪ (audience cheering)": "so yes",
     "[00:01] Agent: Hi. Speaker 2: Hello Customer: Bye": "hi hello bye",
+    "Agent (Ann): (00:12) at (3:30)": "at three thirty",
+    "#NAME?": "",
+    "$.50 or 1¢, 5%-6%": "fifty cents or one cent five percent to six percent",
     "Note: I told the agent: no": "note i told the agent no",
     "(the music was loud) x<5 and y>3": "the music was loud x five and y three",
 }

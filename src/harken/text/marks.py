@@ -11,6 +11,8 @@ from harken.text.scripts import HAN
 BRACKETED = (
     r"\[[^\[\]\n]{0,80}\]|\{[^{}\n]{0,80}\}|\+\+\w{1,30}\+\+"
     r"|(?<!<)</?[^\W\d][^<>\n]{0,80}>"  # But not <<a title>>, or x<5 and y>3.
+    r"|\((?:\d?\d:\d\d|0\d?):\d\d(?:[.,]\d+)?\)"  # A time stamp, but not (3:30).
+    r"|#(?:NAME\?|N/A|(?:VALUE|REF|NUM|DIV/0|ERROR)!)"  # A spreadsheet's failed formula.
 )
 # These may, so they go only if all that they hold describes a sound.
 ASIDE = r"[(\u3010*]([^()\u3010\u3011*\n]{1,60})[)\u3011*]"
@@ -34,8 +36,8 @@ ROLES = (
 )
 ROLE = rf"(?:{ROLES})(?:[ _#-]{{0,2}}\d{{1,3}}|[ _][a-z]|(?<=[{HAN}])[a-z])?"
 # A label starts a line or a sentence, and its colon is not that of 3:30 or an address.
-NAME = r"(?i:(?:mr|mrs|ms|dr|prof)\. )?[^\W\d_][^\s:,.!?。]{0,19}(?: [^\s:,.!?。]{1,20}){0,2}"
-COLON = r"(?: ?\([\d:.]+\))? ?:(?!//)(?:(?<!\d:)|(?!\d))"
+NAME = r"(?i:(?:mr|mrs|ms|dr|prof)\. )?[^\W\d_][^\s:,.!?。]{0,19}(?: [^\s:,.!?。(]{1,20}){0,2}"
+COLON = r"(?: ?\([^()\n]{1,30}\))? {0,3}:(?!//)(?:(?<!\d:)|(?!\d))"
 LINE_START = r"^[ \t>-]{0,8}"
 # "He said:" and "Note:" are spoken, however many lines start with them.
 SPOKEN_OPENING = (
@@ -49,7 +51,7 @@ DIALOGUE_SHARE = 0.3
 def without_marks(text: str) -> str:
     if "&" in text:
         text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
-    if re.search(r"[\[<{+(\u3010*]", text):
+    if re.search(r"[\[<{+(\u3010*#]", text):
         text = re.sub(ASIDE, _unless_sound, re.sub(BRACKETED, " ", text))
     return text
 
