@@ -18,6 +18,7 @@ from harken.corpora import read_corpus
 from harken.corpora.splits import assign_splits, speakers_of
 from harken.errors import HarkenError
 from harken.manifest import Utterance
+from harken.progress import quietly
 from harken.text.normaliser import TextNormaliser
 
 ENGLISH = TextNormaliser(language="en")
@@ -171,7 +172,7 @@ def test_segments_tell_their_channel_by_who_talks(tmp_path, speakers, last):
 
 def test_little_work_starts_no_process(tmp_path, monkeypatch):
     monkeypatch.setattr(parallel, "_in_workers", None)
-    assert parallel.parallel_map(abs, [-1, -2, -3], "", parallel.quietly) == [1, 2, 3]
+    assert parallel.parallel_map(abs, [-1, -2, -3], "", quietly) == [1, 2, 3]
 
 
 def test_workers_do_not_run_a_script_again(tmp_path):
@@ -234,3 +235,34 @@ def test_made_splits_keep_calls_and_copies_together():
     assert [names.count(name) for name in ("train", "dev", "test")] == [400, 40, 40]
     assert names[:240] == names[240:]
     assert all(len(set(names[first : first + 10])) == 1 for first in range(0, 480, 10))
+
+
+@pytest.mark.parametrize(
+    ("fields", "kinds"),
+    [
+        ({"end": 2500.0}, ["wrong times"]),
+        ({"start": 0.5, "duration": 1.0}, ["wrong times"]),
+        ({"duration": 5.2}, []),
+        ({"end": 5.0, "duration": 1.0}, []),
+    ],
+)
+def test_times_that_cannot_be_the_audios_are_left_out(tmp_path, fields, kinds):
+    result = one(tmp_path, np.resize(sentence(0)[0], 6 * RATE), **fields)
+    assert found(result) == [("one", kind, True) for kind in kinds]
+
+
+@pytest.mark.parametrize(
+    ("texts", "kept"),
+    [(["good morning", "hello", "my card"], 0), (["the fan", "a fan", "the fans", "the van"], 4)],
+)
+def test_segments_without_times_are_left_out_but_not_second_opinions(tmp_path, texts, kept):
+    whole = spoken(tmp_path, 0)
+    result = audit({"all": [replace(whole, key=text, txt=text) for text in texts]}, ENGLISH)
+    assert {finding.kind for finding in result.findings} == {"conflicting text"}
+    assert len(result.kept["all"]) == kept
+
+
+@pytest.mark.parametrize("text", ["café", "\ufeffyes", "it\u2019s"])
+def test_utf8_that_was_read_as_cp1252_is_noticed(tmp_path, text):
+    (finding,) = one(tmp_path, sentence(0)[0], txt=text.encode().decode("cp1252")).findings
+    assert "wrong encoding" in finding.detail

@@ -18,6 +18,7 @@ Channel = int | Literal["mix"] | None
 
 # The share of a speaker's one-sided segments in a call that must be on the same side.
 SETTLED_SHARE = 0.9
+WRONG_UNIT_RATIO, ROUNDING_SECONDS = 50, 1.0
 
 
 def measure_splits(splits: Splits, channel: Channel, on_progress: OnProgress) -> Entries:
@@ -35,7 +36,7 @@ def measure_splits(splits: Splits, channel: Channel, on_progress: OnProgress) ->
     measured = {name: [next(entries) for _ in part] for name, part in splits.items()}
     if channel is None:
         for entry in (entry for part in measured.values() for entry in part):
-            if entry.sides == "different":
+            if entry.kept and entry.sides == "different":
                 entry.leave_out(
                     "two sides", "both sides talk in it, and nothing tells which it means"
                 )
@@ -49,7 +50,26 @@ def _entry(utterance: Utterance, heard: Heard) -> Entry:
         return entry
     seconds = round(heard.sound.seconds, 4)
     copy = replace(utterance, duration=seconds, channel=heard.channel)
-    return Entry(copy, heard.sound, heard.sides, heard.lost)
+    entry = Entry(copy, heard.sound, heard.sides, heard.lost)
+    if heard.lost is None and (doubt := _wrong_times(utterance, seconds)):
+        entry.leave_out("wrong times", doubt)
+    return entry
+
+
+def _wrong_times(listed: Utterance, seconds: float) -> str | None:
+    """Why a list's times cannot be of the `seconds` of audio that they gave."""
+    reached = (listed.start or 0) + seconds
+    if listed.end is not None and listed.end > WRONG_UNIT_RATIO * reached:
+        return (
+            f"it ends at {listed.end:g} s and the audio at {reached:.2f} s; "
+            "columns of milliseconds need names such as start_ms and end_ms"
+        )
+    if listed.end is None and listed.duration and seconds > listed.duration + ROUNDING_SECONDS:
+        return (
+            f"its duration is {listed.duration:g} s and its audio has {seconds:.2f} s; "
+            "only fields named start and end cut a recording"
+        )
+    return None
 
 
 def _is_two_sided(heard: Heard) -> bool:

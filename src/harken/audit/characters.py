@@ -1,5 +1,6 @@
 """Characters that a model would see too seldom to learn, and digits that stayed digits."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ LARGE_CORPUS, RARE_UTTERANCES = 5000, 2
 # Below this, once may be as often as anything.
 SMALLEST_CORPUS = 4
 NAMED = 5
-REPLACEMENT = "\ufffd"
+# What replaces a lost character, and UTF-8 read as cp1252: its mark, accents and quotes.
+MISREAD = re.compile("\ufffd|\xef\xbb\xbf|\xc3[\xa1-\xbc]|\xe2\u20ac")
 
 
 def flag_characters(entries: Sequence[Entry]) -> None:
@@ -35,8 +37,8 @@ def flag_characters(entries: Sequence[Entry]) -> None:
         or (large and script not in LARGE_SCRIPTS and counts[character] <= RARE_UTTERANCES)
     }
     for entry in entries:
-        if REPLACEMENT in entry.utterance.txt:
-            entry.warn("rare characters", f"{REPLACEMENT} stands where a wrong encoding lost text")
+        if misread := MISREAD.search(entry.utterance.txt):
+            entry.warn("rare characters", f"{misread[0]} comes from reading in a wrong encoding")
         elif rare and (found := rare.intersection(entry.text)):
             names = ", ".join(f"{c} (U+{ord(c):04X})" for c in sorted(found)[:NAMED])
             entry.warn("rare characters", f"hardly any other transcript has {names}")

@@ -23,6 +23,7 @@ Kind = Literal[
     "shared audio",
     "shared speaker",
     "conflicting text",
+    "wrong times",
     "ends early",
     "clipped",
     "narrowband",

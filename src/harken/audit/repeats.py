@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from harken.audit.findings import Entries, Entry
 from harken.corpora.splits import Split, recording_of, speakers_of
+from harken.text.scripts import WORD
 
 # Of two splits that share audio, the earlier gives it up, so that no test set is changed.
 ORDER: tuple[Split, ...] = ("all", "train", "dev", "test")
 # Neighbouring segments often share their margins.
 OVERLAP_SECONDS = 0.5
+UNTIMED_TEXTS = 3
 
 
 def settle_keys(entries: Sequence[Entry]) -> None:
@@ -37,11 +39,32 @@ def settle_keys(entries: Sequence[Entry]) -> None:
 
 
 def flag_conflicts(entries: Sequence[Entry]) -> None:
+    _leave_out_untimed(entries)
     firsts: dict[bytes, Entry] = {}
     for entry in entries:
         if entry.kept and (first := firsts.setdefault(entry.digest, entry)).text != entry.text:
             detail = f"{first.utterance.key} has the same audio and another transcript"
             entry.warn("conflicting text", detail)
+
+
+def _leave_out_untimed(entries: Sequence[Entry]) -> None:
+    """Where a list's times have unusual names, each segment's text gets the whole recording."""
+    uses = Counter(entry.digest for entry in entries if entry.kept)
+    groups = defaultdict(list)
+    for entry in entries:
+        if entry.kept and uses[entry.digest] >= UNTIMED_TEXTS:
+            groups[recording_of(entry.utterance), entry.digest].append(entry)
+    for group in groups.values():
+        texts = [set(WORD.findall(text)) for text in dict.fromkeys(e.text for e in group)]
+        # Several people's transcripts of the same speech share most of their words.
+        unlike = sum(2 * len(a & b) < min(len(a), len(b)) for a, b in itertools.pairwise(texts))
+        if len(texts) >= UNTIMED_TEXTS and 2 * unlike >= len(texts) - 1:
+            for entry in group:
+                entry.leave_out(
+                    "conflicting text",
+                    f"the same audio has {len(texts)} unlike transcripts; if they are of its "
+                    "parts, give their times in fields or columns named start and end",
+                )
 
 
 def flag_shared_audio(entries: Entries) -> None:
