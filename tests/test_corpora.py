@@ -120,7 +120,9 @@ def test_lists_are_matched_to_splits_by_name(tmp_path, caplog):
         ({}, "it has no audio, manifest, table or wav.scp"),
         ({"a.wav": ""}, "audio without transcripts"),
         ({"a.jsonl": GOOD, "b.jsonl": GOOD}, r"several lists \(a.jsonl, b.jsonl\)"),
-        ({"a.wav": "", "list.csv": "x,y\n1,2"}, "list.csv: no row names an audio column"),
+        ({"a.wav": "", "list.csv": "x,y\n1,2"}, "without transcripts.*list.csv: no row names an"),
+        ({"a.wav": "", "list.xls": ""}, "without transcripts.*save it as CSV"),
+        ({"a.wav": "", "all.txt": "a.wav\tyes"}, "without transcripts.*all.txt: name it itself"),
         ({"list.xlsx": "text"}, "list.xlsx: not a whole XLSX file"),
         ({"train.jsonl": "{oops"}, "train.jsonl, line 1: Invalid JSON"),
         ({"train.jsonl.gz": GOOD}, "not a whole gzip file"),
@@ -222,3 +224,14 @@ def test_holding_out_takes_whole_speakers_where_it_can(speakers):
     assert (len(kept), len(held)) == (220, 20)
     if speakers == 24:
         assert not {u.speaker for u in kept} & {u.speaker for u in held}
+
+
+def test_transcripts_that_a_table_hides_are_named(tmp_path, caplog):
+    read_corpus(lay_out(tmp_path, {"a.wav": "", "a.txt": "yes", "q.csv": "file,label\na.wav,good"}))
+    assert "q.csv, not from files such as" in caplog.text
+
+
+def test_nemo_counts_a_duration_from_a_start(tmp_path):
+    line = {"audio_filepath": "a.wav", "text": "yes", "start": 1, "duration": 3}
+    (found,) = read_corpus(write(tmp_path / "m.jsonl", json_lines(line)))["all"]
+    assert (found.start, found.end) == (1, 4)

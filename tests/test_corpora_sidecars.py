@@ -176,3 +176,24 @@ def test_subfolders_name_splits(tmp_path, folders, expected):
 def test_a_translation_is_not_taken_for_the_transcript(tmp_path):
     with pytest.raises(HarkenError, match=r"a\.de\.srt and a\.en\.srt are in different languages"):
         read_corpus(lay_out(tmp_path, {"a.wav": "", "a.en.srt": SRT, "a.de.srt": SRT}))
+
+
+TIMED = [("yes", 1, 2.5), ("no", 3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1\n00:00:01,000 --> 00:00:02,500\nyes\n\n2\n00:00:03,000 --> 00:00:04,000\nno", TIMED),
+        ("WEBVTT\n\n00:01.000 --> 00:02.500\nyes\n\nNOTE x\n\n00:03.000 --> 00:04.000\nno", TIMED),
+        ("1.000000\t2.500000\tyes\n\\\t80.0\t900.0\n3,000000\t4,000000\tno\n", TIMED),
+        ("Speaker 1  0:03\nyes\n\nAnn Lee  1:00:09\nno", [("yes\nno", None, None)]),
+        ("Ann (00:03):\nyes\nBob (00:09):\nno", [("yes\nno", None, None)]),
+        ("0:00\nyes\n0:04\nno", [("yes\nno", None, None)]),
+        ("00:00:01 yes\n00:00:03 - 00:00:04 no", [("yes\nno", None, None)]),
+        ("3:30 is fine\n4:15", [("3:30 is fine\n4:15", None, None)]),
+    ],
+)
+def test_a_text_files_times_are_not_taken_for_speech(tmp_path, text, expected):
+    found = read_corpus(lay_out(tmp_path, {"a.wav": "", "a.txt": text}))["all"]
+    assert values(found, "txt start end") == expected

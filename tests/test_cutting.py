@@ -205,11 +205,20 @@ def test_align_writes_a_manifest_and_never_over_another(align, wav, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("my talk.txt", "No such file"), ("texts/talk", "No such file"), ("[noise]", "no words")],
+    [
+        *((name, "No such file") for name in ("my talk.txt", "texts/talk", "talk.srt", "talk.csv")),
+        ("[noise]", "no words"),
+        ("talk.wav", "give the audio first"),
+    ],
 )
 def test_align_refuses_what_is_not_a_transcript(text, cause, align):
     status, _, (error,) = align(text)
     assert (status, cause in error) == (1, True)
+
+
+def test_align_takes_a_side_by_name(align, wav):
+    align.model.record(wav, [1, "go", 1], channel=1)
+    assert align("go", "--channel", "right") == (0, ["1.00\t1.04\tgo\t1.00"], [])
 
 
 def test_align_names_a_model_without_ctc(align):

@@ -309,3 +309,11 @@ def test_split_channels_labels_each_side(cli, tmp_path, tones):
     status, lines, errors = cli(*command, tmp_path / "gone.wav", "--format", "json")
     objects = [(entry["channel"], entry["text"]) for entry in map(json.loads, lines)]
     assert (status, objects, len(errors)) == (1, [(0, "go left"), (1, "one two stop")], 1)
+
+
+def test_audio_that_no_list_names_is_counted(source, out, caplog):
+    write_manifest(source / "test.jsonl", [spoken(source, 0)])
+    write_manifest(source / "recordings.jsonl", [spoken(source, 1)])
+    shutil.copy(source / "0.wav", source / "0.mp3")
+    preparation.prepare(source / ".." / source.name, out, preparation.Preparation())
+    assert "audio that is in no list that was read: 1 (1.wav)" in caplog.text

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from harken.cutting import Cut, Timeline
 
 SHOWN_CHARACTERS = 80
-FILE_NAME = r"(?i).*\.(?:txt|text|lab|md|docx?|pdf)|(?!\d+/\d)[^\s/]*/\S*"
+FILE_NAME = (
+    r"(?i).*\.(?:te?xt|srt|vtt|lab|md|docx?|rtf|pdf|[ct]sv|jsonl?|xlsx?|textgrid)"
+    r"|(?!\d+/\d)[^\s/]*/\S*"
+)
 
 
 def align(
@@ -27,7 +30,7 @@ def align(
     model: Model = None,
     format: Literal["text", "json"] = "text",
     out: Path | None = None,
-    channel: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
+    channel: str = "mix",
     speaker: str | None = None,
     tolerance: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     encoding: str = "utf-8-sig",
@@ -46,7 +49,7 @@ def align(
     out
         Write a manifest of utterances of 10 to 30 s instead, without what disagrees.
     channel
-        The side of a call that the text belongs to, from 0.
+        The side of a call that the text belongs to: 0 or left, 1 or right, or mix for both.
     speaker
         Who speaks. It is written to the manifest.
     tolerance
@@ -56,6 +59,7 @@ def align(
     threads
         For the model.
     """
+    from harken.corpora.sides import channel_option
     from harken.cutting import cut
     from harken.cutting.timeline import TOLERANCE, align_recording
     from harken.manifest import Utterance, write_manifest
@@ -65,7 +69,8 @@ def align(
     if out and out.exists():
         raise HarkenError(f"{out}: already exists; choose another name")
     transcript = _transcript(text, encoding)
-    utterance = Utterance(audio.stem, audio, transcript, channel=channel, speaker=speaker)
+    side = channel_option(channel)
+    utterance = Utterance(audio.stem, audio, transcript, channel=side, speaker=speaker)
     seconds = utterance.clip.seconds() or 1.0
     backend = load_model(model, threads=threads).backend
     require_ctc(backend, f"{model}: the model")
@@ -83,14 +88,16 @@ def align(
 
 
 def _transcript(text: str, encoding: str) -> str:
-    from harken.corpora.subtitles import read_subtitles
-    from harken.storage import read_text
+    from harken.corpora.folders import is_audio
+    from harken.corpora.transcripts import read_transcript
 
-    if text.lower().endswith((".srt", ".vtt")):
-        return "\n".join(cue.text for cue in read_subtitles(Path(text), encoding))
+    if is_audio(Path(text)):
+        raise HarkenError(f"{text}: it is a recording; give the audio first, and then its text")
     # A mistyped name must not be aligned as words. Unlike Path's, this test takes any length.
-    is_file = os.path.isfile(text) or re.fullmatch(FILE_NAME, text)  # noqa: PTH113
-    return read_text(Path(text), encoding) if is_file else text
+    if not (os.path.isfile(text) or re.fullmatch(FILE_NAME, text)):  # noqa: PTH113
+        return text
+    read = read_transcript(Path(text), encoding)
+    return read if isinstance(read, str) else "\n".join(cue.text for cue in read)
 
 
 def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:

@@ -61,14 +61,16 @@ def prepare(
     in_place
         Refer to the audio where it is, instead of linking or copying it.
     """
+    from harken.corpora.sides import channel_option
     from harken.preparation import prepare as preparation
 
     if shards and in_place:
         raise HarkenError("shards hold their own audio, so --shards cannot go with --in-place")
+    side = channel_option(channel or "")
     values = {
         "encoding": encoding,
         "text": {"language": language, "verbatim": verbatim},
-        "channel": _channel(channel) if channel else None,
+        "channel": "mix" if channel and side is None else side,
         "trim": trim,
         "max_seconds": max_seconds,
         "split": split,
@@ -81,16 +83,6 @@ def prepare(
     with progress_bar("preparing") as on_progress:
         summary = preparation.prepare(source, out, settings, aligner, on_progress)
     _print(summary, out)
-
-
-def _channel(given: str) -> int | str:
-    from harken.corpora.sides import parse_channel
-
-    try:
-        channel = parse_channel(given, strict=True)
-    except HarkenError:
-        raise HarkenError(f"--channel: give 0, 1, left, right or mix, not '{given}'") from None
-    return "mix" if channel is None else channel
 
 
 def _print(summary: "Summary", out: Path) -> None:

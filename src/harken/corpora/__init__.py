@@ -10,7 +10,7 @@ from harken.corpora.common_voice import read_common_voice
 from harken.corpora.folders import by_name, is_audio, listing, walk
 from harken.corpora.kaldi import read_kaldi
 from harken.corpora.librispeech import read_librispeech
-from harken.corpora.lists import candidates, read_list, read_lists
+from harken.corpora.lists import candidates, read_list, read_lists, why_unread
 from harken.corpora.naming import choose_by_name, give_keys, joined, split_within, warn_of_unread
 from harken.corpora.sidecars import read_sidecars
 from harken.corpora.splits import Split, Splits
@@ -98,13 +98,13 @@ def _read_subfolders(path: Path, encoding: str) -> Splits:
 
 
 def _unrecognised(path: Path, encoding: str) -> HarkenError:
-    for file in candidates(path):
-        read_list(file, encoding)  # It raises, and says what the file lacks.
-    if is_audio(path) or any(any(map(is_audio, files)) for _, files in walk(path)):
+    files = [file for _, files in walk(path) for file in files]
+    aside = why_unread(files, encoding)
+    if is_audio(path) or any(map(is_audio, files)):
         return HarkenError(
             f"{path}: audio without transcripts; put a .txt, .srt or .vtt file of the same name "
-            "beside each recording, or list them in a table"
+            "beside each recording, or list them in a table" + (aside and f" ({aside})")
         )
     if path.is_file():
         return HarkenError(f"{path}: there is no audio file of the same name beside it")
-    return HarkenError(f"{path}: it has no audio, manifest, table or wav.scp")
+    return HarkenError(aside or f"{path}: it has no audio, manifest, table or wav.scp")

@@ -1,5 +1,7 @@
 """Files that list utterances: which kind one is, and which of a folder's to read."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from harken.corpora.columns import find_columns
@@ -16,11 +18,15 @@ from harken.corpora.naming import (
 from harken.corpora.nemo import read_nemo
 from harken.corpora.shards import TAR_NAME, read_shard, shard_lists
 from harken.corpora.sheets import NotAListError, read_json_sheet
+from harken.corpora.sidecars import PAPERWORK, TRANSCRIPT_SUFFIXES
 from harken.corpora.splits import Splits
 from harken.corpora.table import read_sheets, read_table
+from harken.corpora.transcripts import SUBTITLE_SUFFIXES
 from harken.errors import HarkenError
 from harken.manifest import read_manifest
-from harken.storage import read_lines, read_records
+from harken.storage import exists, read_lines, read_records
+
+logger = logging.getLogger(__name__)
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson", ".list")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
@@ -32,7 +38,7 @@ USUAL_NAMES = ("metadata", "manifest", "data")
 
 
 def read_list(path: Path, encoding: str) -> Splits:
-    if path.is_dir() or is_audio(path) or _suffix(path) in (".srt", ".vtt"):
+    if path.is_dir() or is_audio(path) or _suffix(path) in SUBTITLE_SUFFIXES:
         return {}
     if _suffix(path) in OTHER_TABLES:
         raise HarkenError(f"{path}: {_suffix(path)} files are not read; save it as CSV or XLSX")
@@ -70,7 +76,9 @@ def read_lists(folder: Path, encoding: str) -> Splits:
             names = ", ".join(file.name for file in found)
             raise HarkenError(f"{folder}: it has several lists ({names}); name the one to read")
         chosen = {"all": (usual or list(found))[:1]}
-    warn_of_unread(folder, (f for f in files if not any(f in each for each in chosen.values())))
+    read = [file for lists in chosen.values() for file in lists]
+    warn_of_unread(folder, (file for file in files if file not in read))
+    _warn_of_sidecars(read[0], found[read[0]])
     return joined(
         (own if split == "all" else split, utterances)
         for split, lists in chosen.items()
@@ -89,6 +97,28 @@ def candidates(folder: Path) -> list[Path]:
     names = set(files)
     files = [f for f in files if (pair := partner(f, "recordings")) != f and pair in names] or files
     return sorted(files, key=lambda file: SUFFIXES.index(_suffix(file)))
+
+
+def why_unread(files: Sequence[Path], encoding: str) -> str:
+    """What keeps the likeliest of these from giving transcripts, if any of them might."""
+    suffixes = (*SUFFIXES, *OTHER_TABLES, ".txt")
+    likely = [f for f in files if _suffix(f) in suffixes and not PAPERWORK.match(f.name)]
+    if not likely:
+        return ""
+    file = min(likely, key=lambda file: suffixes.index(_suffix(file)))
+    try:
+        found = any(read_list(file, encoding).values())
+    except HarkenError as error:
+        return str(error)
+    return f"{file}: " + ("name it itself to read it" if found else "it lists no utterances")
+
+
+def _warn_of_sidecars(file: Path, splits: Splits) -> None:
+    """A table of ratings or classes can pass for one of transcripts."""
+    firsts = (part[0].wav for part in splits.values() if part and is_audio(part[0].wav))
+    beside = (wav.with_suffix(suffix) for wav in firsts for suffix in TRANSCRIPT_SUFFIXES)
+    if sidecar := next(filter(exists, beside), None):
+        logger.warning("the text is read from %s, not from files such as %s", file, sidecar)
 
 
 def _is_copy(file: Path, exact: dict[str, Path]) -> bool:

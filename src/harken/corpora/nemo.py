@@ -17,7 +17,7 @@ def read_nemo(path: Path, encoding: str) -> list[Utterance]:
                 "its audio is in tar files; give the manifest that they were made from"
             )
         wav, text = (as_text(values.pop(name, None), name) for name in ("audio_filepath", "text"))
-        start = as_number(values.pop("offset", None), "offset")
+        start = as_number(values.pop("start", values.pop("offset", None)), "offset")
         duration = as_number(values.pop("duration", None), "duration")
         end = round((start or 0) + duration, 6) if duration else None
         own = {"key": "", "speaker": values.pop("speaker_id", None), "start": start, "end": end}

@@ -7,14 +7,13 @@ from pathlib import Path
 from harken.corpora.folders import AUDIO_SUFFIXES, folded, is_audio, listing, walk
 from harken.corpora.naming import joined, split_named
 from harken.corpora.splits import Split, Splits
-from harken.corpora.subtitles import read_subtitles
+from harken.corpora.transcripts import SUBTITLE_SUFFIXES, read_transcript
 from harken.corpora.unpaired import without_audio, without_transcript
 from harken.errors import HarkenError
 from harken.manifest import Utterance
-from harken.storage import read_text
 
 # Of several for one recording, the one that says most is read: voices and times, times, or text.
-TRANSCRIPT_SUFFIXES = (".vtt", ".srt", ".txt")
+TRANSCRIPT_SUFFIXES = (*SUBTITLE_SUFFIXES, ".txt")
 LANGUAGE_TAG = re.compile(r"\.[a-z]{2,3}(?:[-_][a-z\d]+)*$", re.IGNORECASE)
 PAPERWORK = re.compile(r"(?:read.?me|licen[sc]e|copying|notice|changelog)\b", re.IGNORECASE)
 
@@ -23,7 +22,7 @@ def read_sidecars(path: Path, encoding: str) -> Splits:
     """`path` is the folder, or one recording or its subtitles."""
     if path.is_dir():
         files = [file for _, files in walk(path) for file in files]
-    elif is_audio(path) or path.suffix.lower() in (".vtt", ".srt"):
+    elif is_audio(path) or path.suffix.lower() in SUBTITLE_SUFFIXES:
         name = folded(path.name).partition(".")[0]
         files = [file for file in listing(path.parent) if folded(file.name).startswith(name)]
     else:
@@ -84,16 +83,12 @@ def _read_pair(wav: Path, transcripts: list[Path], encoding: str) -> Iterator[Ut
     if not transcripts:
         yield without_transcript(Utterance("", wav, ""))
         return
-    transcript = _best(wav, transcripts)
-    if transcript.suffix.lower() == ".txt":
-        lines = read_text(transcript, encoding).split("\n")
-        yield Utterance("", wav, "\n".join(filter(None, map(str.strip, lines))))
-        return
-    cues = read_subtitles(transcript, encoding)
-    if not cues:
-        yield Utterance("", wav, "")
-    for cue in cues:
-        yield Utterance("", wav, cue.text, cue.start, cue.end, speaker=cue.speaker)
+    transcript = read_transcript(_best(wav, transcripts), encoding) or ""
+    if isinstance(transcript, str):
+        yield Utterance("", wav, transcript)
+    else:
+        for cue in transcript:
+            yield Utterance("", wav, cue.text, cue.start, cue.end, speaker=cue.speaker)
 
 
 def _best(wav: Path, transcripts: list[Path]) -> Path:

@@ -20,6 +20,14 @@ def parse_channel(text: str, strict: bool = False) -> int | None:
     return SIDES.get(name)
 
 
+def channel_option(given: str) -> int | None:
+    """What `--channel` names. None is the mix of all."""
+    try:
+        return parse_channel(given, strict=True)
+    except HarkenError:
+        raise HarkenError(f"--channel: give 0, 1, left, right or mix, not '{given}'") from None
+
+
 def header_of(wav: Path) -> AudioInfo | None:
     with suppress(HarkenError):  # The audit reports what cannot be read.
         return Clip(wav).info()

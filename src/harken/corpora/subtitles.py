@@ -49,7 +49,7 @@ def read_subtitles(path: Path, encoding: str) -> list[Cue]:
 
 
 def _blocks(path: Path, lines: list[str]) -> Iterator[tuple[float, float, list[str]]]:
-    is_vtt = path.suffix.lower() == ".vtt"
+    is_vtt = path.suffix.lower() == ".vtt" or "".join(lines[:1]).startswith("WEBVTT")
     starts = [
         index
         for index, line in enumerate(lines)

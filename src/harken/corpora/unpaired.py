@@ -4,9 +4,12 @@ They stay in a corpus as marked utterances, so that the audit lists each with th
 """
 
 import logging
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harken.corpora.folders import is_audio, walk
 from harken.corpora.splits import Splits
 from harken.manifest import Utterance
 
@@ -29,6 +32,25 @@ def warn_of_unpaired(splits: Splits, path: Path) -> None:
         (NO_TRANSCRIPT, "audio without a transcript"),
         (NO_AUDIO, "transcripts without audio"),
     ):
-        if keys := [u.key for split in splits.values() for u in split if u.extra == mark]:
-            shown = ", ".join(keys[:NAMES_SHOWN]) + (", ..." if keys[NAMES_SHOWN:] else "")
-            logger.warning("%s: %s: %d (%s)", path, problem, len(keys), shown)
+        _warn(path, problem, [u.key for part in splits.values() for u in part if u.extra == mark])
+
+
+def warn_of_unlisted(splits: Splits, path: Path) -> None:
+    """Of the recordings under `path` that no list names, in any format. It walks the folder."""
+    stems: dict[Path, set[str]] = {}
+    for utterance in (utterance for part in splits.values() for utterance in part):
+        stems.setdefault(utterance.wav.parent, set()).add(utterance.wav.stem)
+    listed: dict[str, set[str]] = {}
+    for folder, names in stems.items():  # One folder has many spellings.
+        listed.setdefault(os.path.realpath(folder), set()).update(names)
+    unlisted = []
+    for folder, files in walk(path):
+        names = listed.get(os.path.realpath(folder), set())
+        unlisted += [str(f.relative_to(path)) for f in files if is_audio(f) and f.stem not in names]
+    _warn(path, "audio that is in no list that was read", unlisted)
+
+
+def _warn(path: Path, problem: str, names: Sequence[str]) -> None:
+    if names:
+        shown = ", ".join(names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")
+        logger.warning("%s: %s: %d (%s)", path, problem, len(names), shown)

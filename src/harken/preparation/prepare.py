@@ -15,6 +15,7 @@ from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.marker import write_marker
 from harken.corpora import read_corpus
 from harken.corpora.splits import Split, Splits, assign_splits, voices_of
+from harken.corpora.unpaired import warn_of_unlisted
 from harken.cutting.pieces import LONGEST_SECONDS
 from harken.errors import HarkenError
 from harken.manifest import Utterance, write_manifest
@@ -86,6 +87,7 @@ def _read(source: Path, settings: Preparation) -> Splits:
     splits = {name: part for name, part in read_corpus(source, settings.encoding).items() if part}
     if not splits:
         raise HarkenError(f"{source}: it has no utterances")
+    warn_of_unlisted(splits, source)
     if settings.split is not None:
         return {settings.split: [utterance for part in splits.values() for utterance in part]}
     if "all" in splits and len(splits) > 1:
