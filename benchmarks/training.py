@@ -10,6 +10,7 @@ the features, and has the 200 ms of silence that it adds. Each side runs in a pr
 import argparse
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -31,6 +32,7 @@ from harken.training.recipe import load_recipe
 from harken.training.update import Updater
 
 UNITS, SECONDS, LABELS = 4233, 4.5, 14
+WARM_UP = 2
 # Dense, from NVIDIA's data sheet for the H100 SXM.
 PEAK_FLOPS = {"H100": {"bf16": 989e12, "fp32": 67e12}}
 
@@ -68,16 +70,18 @@ def measure(arguments: argparse.Namespace) -> dict[str, float]:
         wenet_step(arguments.wenet, *inputs) if arguments.side == "WeNet" else harken_step(*inputs)
     )
 
-    def clock(steps: int) -> float:
-        started = time.perf_counter()
+    def clock() -> float:
+        """A GPU runs behind its host, so it is timed over several steps."""
+        steps, started = 10 if device.type == "cuda" else 1, time.perf_counter()
         for _ in range(steps):
             step()
         if device.type == "cuda":
             torch.cuda.synchronize()
         return (time.perf_counter() - started) / steps
 
-    clock(arguments.warm_up)
-    seconds = clock(arguments.steps)
+    times = [clock() for _ in range(WARM_UP + arguments.repeats)]
+    print(arguments.side, *(f"{seconds:.3f}" for seconds in times), "s a step", file=sys.stderr)
+    seconds = statistics.median(times[WARM_UP:])
     found = {"rate": rows * samples.shape[1] / RATE / seconds}
     if device.type == "cpu":
         return found | {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
@@ -99,8 +103,7 @@ def main() -> None:
     parser.add_argument("--batch-seconds", nargs="+", type=float, default=[72])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--warm-up", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--set", nargs="+", default=[], help="changes to Harken's recipe")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

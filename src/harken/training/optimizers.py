@@ -69,10 +69,11 @@ class Muon(Optimizer):
             if weights[0].grad is None:  # They are frozen.
                 continue
             gradients = torch.stack([w.grad for w in weights]).div_(self.grad_scale).nan_to_num_()
-            if not (state := self.state[weights[0]]):
-                state["momentum"] = torch.zeros_like(gradients)
-            state["momentum"].lerp_(gradients, live * (1 - MOMENTUM))
-            updates = gradients.lerp_(state["momentum"], MOMENTUM).to(self._dtype)
+            rounded, state = gradients.to(self._dtype), self.state[weights[0]]
+            # It is kept no more precisely than it is used. Loading a checkpoint makes it fp32.
+            momentum = state["momentum"].to(self._dtype) if state else torch.zeros_like(rounded)
+            state["momentum"] = momentum.lerp_(rounded, (live * (1 - MOMENTUM)).to(self._dtype))
+            updates = rounded.lerp_(momentum, MOMENTUM)
             size = group["lr"] * UPDATE_RMS * max(weights[0].shape) ** 0.5
             steps = gradients.copy_(orthogonalise(updates)).mul_(live * size)
             torch._foreach_mul_(weights, 1 - live * (group["lr"] * group["weight_decay"]))
