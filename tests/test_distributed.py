@@ -38,7 +38,8 @@ def test_two_ranks_give_the_gradient_of_one_on_the_joined_batch(folder):
     update.gradients([joined], joined.labels)
     for rank in (0, 1):
         gradients = torch.load(folder / f"gradients-{rank}.pt")
-        torch.testing.assert_close(gradients, gradients_of(model), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(gradients, 3 * [gradients_of(model)], atol=1e-4, rtol=1e-4)
+    assert "batches now go in 2 parts" in (folder / "log-1").read_text(encoding="utf-8")
 
 
 def test_ranks_with_3_and_5_batches_finish(folder, found):

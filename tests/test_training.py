@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -116,9 +117,10 @@ def test_a_run_folder_is_never_overwritten(manifest, utterances, tmp_path):
     train(recipe, manifest, manifest, run)
     with pytest.raises(HarkenError, match=r"another recipe, with train\.max_steps=1"):
         train(tiny("train.max_steps=2"), manifest, manifest, run)
-    write_manifest(tmp_path / "fewer", utterances[:5])
-    with pytest.raises(HarkenError, match="other data"):
-        train(recipe, tmp_path / "fewer", manifest, run)
+    for other in (utterances[:5], [replace(utterances[0], end=1.0), *utterances[1:]]):
+        write_manifest(tmp_path / "other", other)
+        with pytest.raises(HarkenError, match="other data"):
+            train(recipe, tmp_path / "other", manifest, run)
     with pytest.raises(HarkenError, match="not empty"):
         train(recipe, manifest, manifest, tmp_path)
     assert (run / "model.safetensors").stat().st_mtime_ns == written

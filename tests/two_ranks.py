@@ -1,5 +1,6 @@
 """What each rank runs in test_distributed.py. One start of `torchrun` serves all its tests."""
 
+import copy
 import json
 import logging
 import os
@@ -25,8 +26,21 @@ def gradients(ranks, folder):
     update = Updater(model.eval(), tiny("train.precision=fp32").train, ranks)
     update.freeze_encoder(False)
     own = random_batch(7).split(2)[ranks.index]
-    update.gradients(own.split(2), ranks.sum(own.labels)[0])
-    torch.save(gradients_of(model), folder / f"gradients-{ranks.index}.pt")
+    labels, found, room = ranks.sum(own.labels)[0], [], 2 if ranks.index else 9
+
+    def allocate(gradient):
+        if len(gradient) > room:
+            raise torch.OutOfMemoryError
+
+    # The second pass sends as it goes. In the third, rank 1 alone runs out of memory.
+    for batches in (own.split(2), own.split(2), [own]):
+        update.gradients(batches, labels)
+        found.append(copy.deepcopy(gradients_of(model)))
+        model.zero_grad()
+        model.encoder.front_norm.register_forward_hook(
+            lambda _, __, x: x.register_hook(allocate) and None
+        )
+    torch.save(found, folder / f"gradients-{ranks.index}.pt")
 
 
 def uneven(ranks, manifest, folder):

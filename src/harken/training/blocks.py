@@ -3,6 +3,7 @@
 from functools import partial
 
 import torch
+import torch._dynamo
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -21,6 +22,8 @@ def tune_blocks(model: nn.Module, config: TrainConfig, device: torch.device) -> 
         if compiles and isinstance(block, Block | DecoderBlock):
             # Otherwise two axes that happen to be equal in the first batch are taken to be one.
             torch.fx.experimental._config.use_duck_shape = False
+            # DDP's buckets can be sent between blocks, so no block needs to be split for them.
+            torch._dynamo.config.optimize_ddp = False
             forward = torch.compile(forward, dynamic=True)
         if config.recompute and isinstance(block, Block | DecoderBlock | Bidirectional):
             forward = partial(checkpoint, forward, use_reentrant=False)

@@ -15,6 +15,7 @@ from harken.audit.marker import Marker, read_marker
 from harken.corpora import choose_split, read_corpus, read_split
 from harken.corpora.shards import read_shard, shard_lists
 from harken.corpora.splits import Splits, hold_out
+from harken.errors import HarkenError
 from harken.manifest import Utterance
 from harken.progress import OnProgress
 from harken.text.normaliser import TextConfig, TextNormaliser
@@ -66,7 +67,13 @@ class Corpus:
     def normaliser(self, config: TextConfig) -> TextNormaliser:
         """What `prepare` chose holds, where the recipe says nothing else."""
         chosen = self.marker.text.model_dump() if self.marker else {}
-        config = TextConfig(**chosen | config.model_dump(exclude_defaults=True))
+        config = TextConfig(**chosen | config.model_dump(exclude_unset=True, exclude_none=True))
+        lost = config.verbatim or config.case == "keep" or config.language != chosen.get("language")
+        if chosen and not chosen["verbatim"] and lost:
+            raise HarkenError(
+                "the recipe's text settings need what prepare has normalised away; "
+                "prepare the data again with --verbatim or --language"
+            )
         return TextNormaliser.for_corpus((utterance.txt for utterance in self.training), config)
 
     def texts(self) -> list[str]:
@@ -79,8 +86,8 @@ class Corpus:
     def digest(self) -> str:
         """Leaves out the folders, so that a corpus can be moved."""
         digest = hashlib.sha256("".join(shard.name for shard in self.shards).encode())
-        for utterance in (*self.training, *self.validation):
-            digest.update(f"{utterance.key}\t{utterance.txt}\n".encode())
+        for u in (*self.training, *self.validation):
+            digest.update(repr((u.key, u.txt, u.wav.name, u.start, u.end, u.channel)).encode())
         return digest.hexdigest()
 
     def measure(

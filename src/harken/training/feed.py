@@ -92,11 +92,16 @@ class Feed:
             prefetch_factor=BATCHES_AHEAD if self._workers else None,
             pin_memory=self._ranks.device.type == "cuda",
         )
-        for loaded, (self.place, plan) in zip(loader, places, strict=True):
-            self._note_losses(loaded)
-            # Each step has its own seed, so that a resumed run draws what an unbroken one does.
-            torch.manual_seed(plan.seed)
-            yield loaded, plan
+        batches = iter(loader)
+        try:
+            for loaded, (self.place, plan) in zip(batches, places, strict=True):
+                self._note_losses(loaded)
+                # Each step has its own seed, so a resumed run draws what an unbroken one does.
+                torch.manual_seed(plan.seed)
+                yield loaded, plan
+        finally:
+            if self._workers:  # They ignore the SIGTERM with which Python would end them at exit.
+                batches._shutdown_workers()  # type: ignore[attr-defined]
 
     def _plans(self, start: Place) -> Iterator[tuple[Place, BatchPlan]]:
         """Each with the place after it. The next pool is planned while this one is trained on."""

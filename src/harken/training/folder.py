@@ -49,7 +49,7 @@ def sole_use(folder: Path) -> Iterator[None]:
         raise HarkenError(f"{folder}: another process is training in it") from None
     try:
         with held:
-            for left_by_a_kill in list(folder.rglob(".*.partial")):
+            for left_by_a_kill in list(filter(Path.is_file, folder.rglob(".*.partial"))):
                 left_by_a_kill.unlink()
             yield
     finally:

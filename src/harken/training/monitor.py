@@ -81,6 +81,7 @@ class Monitor:
             self._suspects.merge(state["suspects"] if self._ranks.leads else {})
         if self._ranks.leads:
             self._board = Board(self._folder, position.step)
+            self._board.log(self._records)
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint. All ranks must call it."""
@@ -127,16 +128,18 @@ class Monitor:
             self._board.plot("train", self._since_plot.take() | optimiser, step)
             self._board.plot("speed", self._speed(PLOTTED_STEPS), step)
 
-    def validated(self, validation: Validation, at: Position) -> None:
-        score, losses = validation.score, self._since_validation.take()
-        progress, epoch = (
-            self._schedule.progress(at),
-            at.utterances / self._schedule.epoch_utterances,
-        )
+    def record(self, validation: Validation, at: Position) -> None:
+        epoch = at.utterances / self._schedule.epoch_utterances
         self._records.append(
             {"step": at.step, "epoch": round(epoch, 2), "seconds": round(at.seconds, 1)}
-            | {"train": losses, "validation": score._asdict(), **self._speed(STARVATION_STEPS)}
+            | {"train": self._since_validation.take(), "validation": validation.score._asdict()}
+            | self._speed(STARVATION_STEPS)
         )
+
+    def report(self, validation: Validation, at: Position) -> None:
+        """Of the last record. It comes after the checkpoint, which a failure here cannot cost."""
+        score, progress = validation.score, self._schedule.progress(at)
+        epoch, losses = self._records[-1]["epoch"], self._records[-1]["train"]
         if self._board:
             logger.info(
                 "%3.0f%%  step %d, epoch %d, %.0f s: %s; "

@@ -26,8 +26,11 @@ class Screening:
     max_seconds: float
     skipped: list[str] = field(default_factory=list)
 
-    def note(self, findings: Sequence[Finding]) -> None:
+    def leave_out(self, findings: Sequence[Finding]) -> None:
         self.skipped += [f"{f.utterance.key}: {f.detail}" for f in findings if f.left_out]
+
+    def note(self, findings: Sequence[Finding]) -> None:
+        self.leave_out(findings)
         if doubts := Counter(finding.kind for finding in findings if not finding.left_out):
             counts = ", ".join(f"{count} {kind}" for kind, count in doubts.most_common())
             logger.warning("doubtful, but kept: %s; harken prepare lists them", counts)

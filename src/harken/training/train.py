@@ -1,6 +1,7 @@
 """Puts together what a run needs, new or resumed, and trains."""
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -31,6 +32,9 @@ from harken.training.validation import Validator
 
 logger = logging.getLogger(__name__)
 
+# Of `train.max_minutes`, the most that setting up can use: a long audit must leave time to train.
+SET_UP_SHARE = 0.1
+
 
 def train(
     recipe: Recipe,
@@ -53,7 +57,8 @@ def train(
             logger.info("%s is already trained; to go on from it, use init=%s", folder, folder)
             return
         trainer = _trainer(folder, recipe.train, measured(folder, corpus), noises, ranks)
-        trainer.fit(started, on_step)
+        budget = 60 * (recipe.train.max_minutes or math.inf)
+        trainer.fit(max(started, monotonic() - SET_UP_SHARE * budget), on_step)
 
 
 def _trainer(
@@ -65,8 +70,9 @@ def _trainer(
     examples = screening.examples(corpus.training, run)
     pools: Pools = ListedPools(examples, ranks, config.seed)
     if corpus.shards:
-        sampled = frozenset(utterance.wav for utterance in corpus.training)
-        pools = ShardPools(corpus.shards, ranks, config, run, folder, sampled)
+        pools = ShardPools(corpus, ranks, config, run, folder)
+        if not corpus.prepared:
+            logger.info("shards are audited each time they are read; harken prepare does it once")
     schedule = Schedule(config, corpus.scale * len(examples))
     validated = screening.examples(corpus.validation, run)
     logger.info(

@@ -61,8 +61,9 @@ class Trainer:
                     self._synchronise(started, stop)
                 elif validation := self._validate(stop):
                     position.validations, saved = due, position.seconds
-                    self._monitor.validated(validation, position)
+                    self._monitor.record(validation, position)
                     self._save(validation.score)
+                    self._monitor.report(validation, position)
                     took = monotonic() - started - position.seconds
                     self._schedule.closing_seconds = 3 * self._ranks.gather(took)[0]
                 else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -74,7 +75,9 @@ class _Loss(nn.Module):
         super().__init__()
         self.weights, self._loss = nn.ParameterList(model.parameters()), model.loss
 
-    def forward(self, batch: Batch) -> dict[str, Term]:
+    def forward(self, batch: Batch | None) -> dict[str, Term] | Tensor:
+        if batch is None:  # A loss that reaches every weight, and adds nothing to its gradient.
+            return 0 * torch.stack([weight.sum() for weight in self.weights]).sum()
         return self._loss(batch)
 
 
@@ -88,12 +91,12 @@ class Updater:
         self._weights = list(model.parameters())
         self._loss: nn.Module = _Loss(model)
         self._frozen: bool | None = None
-        self._parts = 1
+        self._parts, self._has_fitted = 1, np.zeros(3)
 
     def freeze_encoder(self, frozen: bool) -> None:
         if frozen == self._frozen:
             return
-        self._frozen = frozen
+        self._frozen, self._has_fitted = frozen, np.zeros(3)
         self._model.loaded.requires_grad_(not frozen)
         if self._ranks.count > 1:  # DDP notes once which weights to wait for.
             self._loss = _Loss(self._model)
@@ -124,16 +127,16 @@ class Updater:
         """After running out of memory, batches are taken in parts, which gives the same sum."""
         while True:
             parts = [part for batch in batches for part in batch.split(self._parts)]
+            # Ranks exchange gradients during the last backward pass, which then cannot be redone.
+            # So a size that has not fitted before is finished first, and sent by an empty pass.
+            size = _size(parts[-1])
+            sends = parts[-1] if np.all(size <= self._has_fitted) else None
             try:
-                found = [self._backward(part, labels, part is parts[-1]) for part in parts]
+                found = [self._backward(part, labels, part is sends) for part in parts]
+                break
             except torch.OutOfMemoryError:
                 if all(len(part.keys) == 1 for part in parts):
                     raise HarkenError(f"out of memory on one utterance; {LESS_MEMORY}") from None
-            else:
-                return {
-                    name: Term(term.weight, torch.cat([terms[name].value for terms in found]))
-                    for name, term in found[0].items()
-                }
             self._model.zero_grad()
             self._parts *= 2
             logger.warning(
@@ -141,13 +144,18 @@ class Updater:
                 self._parts,
                 LESS_MEMORY,
             )
+        self._has_fitted = np.maximum(self._has_fitted, size)
+        if sends is None and self._ranks.count > 1:
+            self._loss(None).backward()
+        return {
+            name: Term(term.weight, torch.cat([terms[name].value for terms in found]))
+            for name, term in found[0].items()
+        }
 
-    def _backward(self, batch: Batch, labels: float, last: bool) -> dict[str, Term]:
+    def _backward(self, batch: Batch, labels: float, sends: bool) -> dict[str, Term]:
         device, loss = self._ranks.device, self._loss
-        local = (
-            loss.no_sync if isinstance(loss, DistributedDataParallel) and not last else nullcontext
-        )
-        with local():
+        shared = loss if isinstance(loss, DistributedDataParallel) else None
+        with shared.no_sync() if shared and not sends else nullcontext():
             with torch.autocast(device.type, self.dtype, self.dtype != torch.float32):
                 terms: dict[str, Term] = loss(batch.to(device))
             # DDP takes the mean over the ranks.
@@ -155,7 +163,12 @@ class Updater:
             try:
                 (total_loss(terms).sum() * scale).backward()
             except torch.OutOfMemoryError:
-                if last and self._ranks.count > 1:  # Part of the gradient has been sent.
+                if shared and sends:
                     raise HarkenError(f"out of memory; {LESS_MEMORY}") from None
                 raise
         return {name: Term(term.weight, term.value.detach()) for name, term in terms.items()}
+
+
+def _size(batch: Batch) -> np.ndarray:
+    """What memory grows with."""
+    return np.array([batch.samples.numel(), batch.samples.shape[1], batch.targets.numel()])
