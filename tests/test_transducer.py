@@ -24,8 +24,10 @@ from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.transducer_beam import TransducerBeam
 from harken.search.transducer_greedy import TransducerGreedy
 from harken.text.units import BLANK, Units, UnitsConfig
-from harken.training.examples import Screening
+from harken.training.ranks import Ranks
 from harken.training.recipe import load_recipe
+from harken.training.screening import Screening
+from harken.training.stopping import StopRequest
 from harken.training.train import train
 from harken.training.validation import Validator
 
@@ -194,11 +196,13 @@ def test_ctc_in_full_context_has_no_delay_against_its_own_alignment(models, utte
 
 def test_validation_scores_the_weights_of_the_moment(models, utterances):
     trained, run = Run.load(models["run"]), Run.untrained(models["run"])
-    examples = Screening(40).examples([(u, u.clip.seconds()) for u in utterances], run)
-    validate = Validator(run, utterances, examples, 20)
+    examples = Screening(40).examples(utterances, run)
+    validate = Validator(run, utterances, examples, 20, Ranks(torch.device("cpu")))
     run.model.load_state_dict(trained.model.state_dict())
     expected = evaluate(harken.load(models["run"], method="rnnt-greedy"), utterances)
-    assert validate()[1].results == expected.results
+    score = validate(StopRequest()).score
+    assert (score.wer, score.cer) == (expected.counts.wer, expected.counts.cer) and score.wer < 20
+    assert validate(StopRequest(number=15)) is None
 
 
 def test_an_encoder_from_a_ctc_run_is_frozen_and_then_released(manifest, tmp_path):
