@@ -98,7 +98,7 @@ def test_a_bad_model_gets_one_line(cli, models, audio, tmp_path, form, file, con
         ("train an4-u2 --train . --out run encoder.depth=3", "unknown key 'encoder.depth'"),
         ("train an4-u2 --train . --out run encoder.heads=7", "multiple of twice the heads"),
         ("train an4-u2 --train . --out run train.seed", "section.key=value"),
-        ("train an4-u2 --train . --out run", "not a manifest"),
+        ("train an4-u2 --train . --out run", "it has no audio, manifest"),
         ("export . --out model", "not a training run"),
     ],
 )

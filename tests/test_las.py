@@ -54,7 +54,9 @@ def las(fit):
         "pyramid_layers": 1,
         "subsampling": 4,
     }
-    return fit("decoder=null", "transducer=null", "speller={width: 48}", encoder=listener)
+    # With ten sentences it can nearly spell them by heart, so it is pushed to listen.
+    speller = "speller={width: 48, weight: 2, dropout: 0, sampling: 0}"
+    return fit("decoder=null", "transducer=null", speller, encoder=listener)
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])

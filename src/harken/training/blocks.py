@@ -3,7 +3,6 @@
 from functools import partial
 
 import torch
-import torch._dynamo
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
