@@ -12,7 +12,7 @@ from harken.errors import HarkenError
 from harken.model.head import total_loss
 from harken.model.speech_model import SpeechModel
 from harken.training.blocks import tune_blocks
-from harken.training.optimizers import Muon
+from harken.training.optimizers import Muon, orthogonalise
 from harken.training.ranks import Ranks
 from harken.training.recipe import load_recipe
 from harken.training.update import Updater
@@ -190,3 +190,19 @@ def test_every_weight_gets_a_gradient_as_ddp_requires(name):
     model = SpeechModel(load_recipe(name).model(), UNITS)
     total_loss(model.loss(random_batch(2))).sum().backward()
     assert [key for key, gradient in gradients_of(model).items() if gradient is None] == []
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 0.01), (torch.bfloat16, 0.1)])
+@pytest.mark.parametrize("power", [0, 1, 3])
+def test_orthogonalising_is_stable_however_fast_singular_values_fall(dtype, tolerance, power):
+    torch.manual_seed(0)
+    left, right = (torch.linalg.qr(torch.randn(rows, 64))[0] for rows in (64, 256))
+    values = torch.arange(1, 65.0) ** -power
+    found = orthogonalise(((left * values) @ right.T)[None].to(dtype))[0].float()
+    expected = values / values.norm()
+    for _ in range(5):
+        expected = 3.4445 * expected - 4.7750 * expected**3 + 2.0315 * expected**5
+    assert torch.linalg.svdvals(found).max() < 1.4
+    torch.testing.assert_close(
+        (left.T @ found @ right).diag()[:4], expected[:4], atol=2 * tolerance, rtol=0
+    )

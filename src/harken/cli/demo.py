@@ -24,14 +24,13 @@ QUICK = (
 )
 
 NEXT_STEPS = """
-To do the same with your own recordings, list them in train.jsonl, one a line:
-  {"key": "call-1", "wav": "audio/call-1.wav", "txt": "what was said", "speaker": "a"}
-and run:
-  harken train an4-u2 --train train.jsonl --out runs/mine
+To do the same with your own recordings, put a .txt, .srt or .vtt file beside each, and run:
+  harken prepare recordings/ --out data
+  harken train finetune --train data --out runs/mine train.max_minutes=60
   harken export runs/mine --out models/mine
-  harken evaluate test.jsonl --model models/mine
+  harken evaluate data --model models/mine
   harken transcribe talk.mp3 --model models/mine
-That recipe learns whole words, which suits commands. For open speech, add units.kind=bpe."""
+That recipe starts from Whisper's encoder. For a few commands, an4-u2 is far smaller."""
 
 
 def demo(folder: Path = Path("harken-demo"), /, *settings: str, recipe: str = "demo") -> None:

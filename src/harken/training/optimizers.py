@@ -11,7 +11,8 @@ from harken.training.recipe import TrainConfig
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-SQUARE_STEPS, OBLONG_STEPS = (1, 1, 1, 1, 1), (2, 3)
+SQUARE_STEPS = (1, 1, 1, 1, 1)
+OBLONG_STEPS = {torch.bfloat16: (2, 3), torch.float32: (5,)}
 # Gives an update the size of AdamW's, so that one learning rate serves both (Liu et al. 2025).
 UPDATE_RMS = 0.2
 # Of the matrices that are updated together. A CPU wants them in its cache, and a GPU few calls.
@@ -22,12 +23,12 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of (count, rows, columns) near to 1.
 
     Each step multiplies by a polynomial of the Gram matrix. For an oblong matrix that is much the
-    smaller, so several steps are taken on it alone: as many as 16 bits can bear.
+    smaller, so several steps are taken on it alone: as many as its precision can bear.
     """
     short, long = sorted(matrices.shape[1:])
     wide = matrices.shape[1] == short
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for steps in OBLONG_STEPS if long >= 2 * short else SQUARE_STEPS:
+    for steps in OBLONG_STEPS[x.dtype] if long >= 2 * short else SQUARE_STEPS:
         gram = x @ x.mT if wide else x.mT @ x
         product = factor = _polynomial(gram)
         for _ in range(steps - 1):
