@@ -95,7 +95,8 @@ class SpeechModel(nn.Module):
     @property
     def loaded(self) -> nn.Module:
         """The part that can be frozen, or learn at a lower rate."""
-        return self.encoder.loaded if isinstance(self.encoder, StackedEncoder) else self.encoder
+        encoder = self.encoder
+        return encoder.loaded.blocks if isinstance(encoder, StackedEncoder) else encoder
 
     def loss(self, batch: Batch) -> dict[str, Term]:
         frames, lengths = self._frames(batch)

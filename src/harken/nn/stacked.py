@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.bundle import CacheSpec
 from harken.nn.encoder import Encoder, EncoderConfig, EncoderState
 from harken.nn.masks import UNLIMITED, Chunking, attention_bias, chunk_mask
 from harken.nn.pretrained import PretrainedConfig, PretrainedEncoder
@@ -15,23 +14,27 @@ MASKED_FRAMES = 3
 
 
 class StackedEncoder(nn.Module):
-    """A frame is `ratio` of the loaded encoder's side by side, in its caches as in its outputs."""
+    """A frame is `ratio` of the loaded front end's.
+
+    Whisper's blocks take their mean, which halves the arithmetic at 40 ms and which even its own
+    decoder hardly notices. The blocks of wav2vec 2.0 run as trained, and their outputs are joined.
+    """
 
     def __init__(self, config: PretrainedConfig, top: EncoderConfig, bins: int) -> None:
         super().__init__()
         self.config, self.ratio = config, 10 * top.subsampling // LOADED_FRAME_MS
         self.loaded = PretrainedEncoder(config, bins)
+        front, self.width = self.loaded.front.requires_grad_(False), top.width
+        self.streams = config.kind == "whisper"
+        self._averaged, self._joined = (self.ratio, 1) if self.streams else (1, self.ratio)
         # The last layer serves the task that it was trained for. An earlier one keeps more sound.
         self._taps = sorted({round(2 * config.layers / 3) - 1, config.layers - 1})
-        inputs = self.ratio * len(self._taps) * config.width
+        inputs = self._joined * len(self._taps) * config.width
         self.top = Encoder(top.model_copy(update={"subsampling": 1}), inputs)
-        front, self.width = self.loaded.front, top.width
         self.stride = self.ratio * front.stride
         self.window = front.window + self.stride - front.stride
-        self.streams = config.kind == "whisper"
-        cache = CacheSpec(heads=config.heads, width=self.ratio * config.width // config.heads)
-        self._own_caches = 2 * config.layers if self.streams else 0
-        self.caches = (*self._own_caches * [cache], *self.top.caches)
+        own = [cache for block in self.loaded.layers for cache in block.caches if self.streams]
+        self._own_caches, self.caches = len(own), (*own, *self.top.caches)
 
     def forward(
         self, features: Tensor, lengths: Tensor, state: EncoderState, chunking: Chunking
@@ -51,19 +54,16 @@ class StackedEncoder(nn.Module):
         self, features: Tensor, lengths: Tensor, state: EncoderState, chunking: Chunking
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The loaded encoder's part, which can be cached while it is frozen."""
-        ratio, seen = self.ratio, self.ratio * state.seen
-        x, lengths = self.loaded.front(features, lengths, seen)
-        frames, lengths = x.shape[1] // ratio, lengths // ratio
-        x = x[:, : ratio * frames]
-        caches = [_regroup(c, c.shape[3] // ratio) for c in state.caches[: self._own_caches]]
+        x, lengths = self.loaded.front(features, lengths, self.ratio * state.seen)
+        batch, frames, width = x.shape[0], x.shape[1] // self.ratio, x.shape[2]
+        x = x[:, : self.ratio * frames].reshape(batch, self._joined * frames, self._averaged, width)
+        x, lengths, caches = x.mean(dim=2), lengths // self.ratio, state.caches[: self._own_caches]
         cached = caches[0].shape[2] if caches else 0
-        finer = Chunking(ratio * chunking.size, ratio * chunking.left)
-        bias = attention_bias(chunk_mask(ratio * lengths, seen, x.shape[1], cached, finer))
-        outputs, updated = self.loaded(x, bias, caches)
-        tapped = [functional.layer_norm(outputs[tap], x.shape[2:]) for tap in self._taps]
-        joined = torch.cat(tapped, dim=2)
-        joined = joined.reshape(x.shape[0], frames, ratio * joined.shape[2])
-        return joined, lengths, [_regroup(c, ratio * c.shape[3]) for c in updated[: len(caches)]]
+        mask = chunk_mask(self._joined * lengths, state.seen, x.shape[1], cached, chunking)
+        outputs, updated = self.loaded(x, attention_bias(mask), caches)
+        tapped = torch.cat([functional.layer_norm(outputs[tap], (width,)) for tap in self._taps], 2)
+        joined = tapped.reshape(batch, frames, self._joined * tapped.shape[2])
+        return joined, lengths, updated[: len(caches)]
 
     def above(
         self, outputs: Tensor, lengths: Tensor, state: EncoderState, chunking: Chunking
@@ -77,8 +77,3 @@ class StackedEncoder(nn.Module):
         state = state._replace(caches=state.caches[self._own_caches :])
         result: tuple[Tensor, Tensor, EncoderState] = self.top(outputs, lengths, state, chunking)
         return result
-
-
-def _regroup(cache: Tensor, width: int) -> Tensor:
-    """(batch, heads, frames, any width), with the same numbers in rows of another width."""
-    return cache.reshape(*cache.shape[:2], cache.shape[2] * cache.shape[3] // width, width)

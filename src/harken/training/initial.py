@@ -15,7 +15,7 @@ from harken.importers.pretrained import load_encoder
 from harken.model.run import Run
 from harken.model.speech_model import SpeechModel
 from harken.nn.layers import UnitOutput
-from harken.nn.pretrained import PretrainedEncoder
+from harken.nn.stacked import StackedEncoder
 from harken.pretrained import is_pretrained
 from harken.text.normaliser import TextNormaliser
 from harken.text.units import UNKNOWN, Units
@@ -50,8 +50,8 @@ def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> R
             shared,
             len(units),
         )
-    elif recipe.init and isinstance(run.model.loaded, PretrainedEncoder):
-        load_encoder(recipe.init, run.model.loaded)
+    elif recipe.init and isinstance(run.model.encoder, StackedEncoder):
+        load_encoder(recipe.init, run.model.encoder.loaded)
         logger.info("starting from the encoder of %s", recipe.init)
     return run
 

@@ -84,29 +84,30 @@ class Muon(Optimizer):
 def build_optimizers(
     model: SpeechModel, config: TrainConfig, dtype: torch.dtype
 ) -> list[Optimizer]:
-    """Each group has a "rate", by which its learning rate is to be multiplied."""
+    """Each group says whether its weights were "loaded", and so have a rate of their own."""
     # Rows of embeddings and output layers stand for units, and the rare ones must move little.
     by_unit = {weight for head in model.heads.values() for weight in head.unit_weights()}
     loaded = set(model.loaded.parameters())
     # What Adam has trained is best tuned by Adam, and should not decay towards nothing.
     pretrained = loaded if model.config.pretrained else set()
-    hidden: dict[tuple[float, bool, torch.Size], list[Tensor]] = {}
-    others: dict[tuple[float, float], list[Tensor]] = {}
+    hidden: dict[tuple[bool, torch.Size], list[Tensor]] = {}
+    others: dict[tuple[bool, float], list[Tensor]] = {}
     for weight in model.parameters():
-        rate = config.loaded_rate if weight in loaded else 1.0
+        if not (weight.requires_grad or weight in loaded):
+            continue
         if weight.ndim < 2 or weight in pretrained:
-            others.setdefault((rate, 0.0), []).append(weight)
+            others.setdefault((weight in loaded, 0.0), []).append(weight)
         elif config.optimizer == "muon" and weight.ndim == 2 and weight not in by_unit:
-            hidden.setdefault((rate, weight in loaded, weight.shape), []).append(weight)
+            hidden.setdefault((weight in loaded, weight.shape), []).append(weight)
         else:
-            others.setdefault((rate, config.weight_decay), []).append(weight)
-    groups = [{"params": w, "rate": r, "weight_decay": d} for (r, d), w in others.items()]
+            others.setdefault((weight in loaded, config.weight_decay), []).append(weight)
+    groups = [{"params": w, "loaded": k, "weight_decay": d} for (k, d), w in others.items()]
     adam = AdamW(groups, betas=(0.9, 0.98), fused=True)
     stacks = []
-    for (rate, *_), alike in hidden.items():
+    for (kind, _), alike in hidden.items():
         size = max(STACKED_WEIGHTS[alike[0].device.type] // alike[0].numel(), 1)
         stacks += [
-            {"params": alike[n : n + size], "rate": rate} for n in range(0, len(alike), size)
+            {"params": alike[n : n + size], "loaded": kind} for n in range(0, len(alike), size)
         ]
     precision = torch.float32 if dtype == torch.float16 else dtype  # Gradients underflow in fp16.
     return [adam, Muon(stacks, config.weight_decay, precision)] if stacks else [adam]

@@ -16,6 +16,7 @@ class Position:
     audio_seconds: float = 0.0
     seconds: float = 0.0
     validations: int = 0
+    frozen_steps: int = 0
 
 
 @dataclass
@@ -46,6 +47,13 @@ class Schedule:
     def frozen(self, position: Position) -> bool:
         config = self.config
         return position.step < config.freeze_steps or self.progress(position) < config.freeze_share
+
+    def loaded_rate(self, position: Position) -> float:
+        """A multiple of the learning rate. A released encoder gets a warm-up of its own."""
+        if not position.frozen_steps:
+            return self.config.loaded_rate
+        released = position.step - position.frozen_steps
+        return self.config.loaded_rate * min((released + 1) / (self.config.warmup_steps + 1), 1.0)
 
     def learning_rate(self, position: Position) -> float:
         """A linear rise, times a fall."""

@@ -94,8 +94,9 @@ class Trainer:
             sum(batch.recorded_samples for batch in batches),
         )
         rate = schedule.learning_rate(position)
-        pending = self._update(batches, labels, rate)
+        pending = self._update(batches, labels, rate, schedule.loaded_rate(position))
         position.step += 1
+        position.frozen_steps += frozen
         position.utterances += round(utterances)
         position.audio_seconds += samples / self._model.config.features.sample_rate
         self._monitor.stepped(pending, position, rate, self._feed.waited)

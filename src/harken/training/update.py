@@ -105,7 +105,9 @@ class Updater:
             # The convolutions' gradients differ only in the strides of axes of length 1.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 
-    def __call__(self, batches: Sequence[Batch], labels: float, rate: float) -> PendingOutcome:
+    def __call__(
+        self, batches: Sequence[Batch], labels: float, rate: float, loaded_rate: float = 1.0
+    ) -> PendingOutcome:
         """`labels` counts those of all ranks, so each label weighs the same wherever it is."""
         terms = self.gradients(batches, labels)
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
@@ -116,7 +118,7 @@ class Updater:
         for optimizer in self.optimizers:
             vars(optimizer).update(grad_scale=clipping, found_inf=(~finite).float())
             for group in optimizer.param_groups:
-                group["lr"] = rate * group["rate"]
+                group["lr"] = rate * loaded_rate if group["loaded"] else rate
             optimizer.step()
             optimizer.zero_grad()
         if scaled := self.dtype == torch.float16:
