@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harken.bundle import RUN_FILE, SPEC_FILE
+from harken.bundle import RUN_FILE, SPEC_FILE, model_folder
 from harken.errors import HarkenError, needs_extra
 from harken.pretrained import converted_folder, is_pretrained
 from harken.progress import OnProgress, quietly
@@ -18,18 +18,17 @@ def load(
 ) -> Recognizer:
     """Load an exported folder, a run, or a pretrained model by its folder or its name on the hub.
 
-    Keywords are fields of `DecodingOptions`.
+    The default is the bundled English model. Keywords are fields of `DecodingOptions`.
     """
     given = options.model_dump(exclude_unset=True) if options else {}
     options = DecodingOptions.parse(given | changes, "decoding options")
-    if model is None:
-        raise HarkenError("no model was given; name your own, or one such as openai/whisper-base")
-    return Recognizer(_backend(ready_folder(Path(model)), options.threads), options)
+    folder = ready_folder(None if model is None else Path(model))
+    return Recognizer(_backend(folder, options.threads), options)
 
 
-def ready_folder(model: Path, on_progress: OnProgress = quietly) -> Path:
+def ready_folder(model: Path | None, on_progress: OnProgress = quietly) -> Path:
     """The folder to load. A pretrained model is converted first, if it never was."""
-    if not is_pretrained(model):
+    if not is_pretrained(model := model_folder(model)):
         return model
     if not (folder := converted_folder(model)).exists():
         with needs_extra(

@@ -12,6 +12,9 @@ WEIGHTS_FILE = "weights.bin"
 RUN_FILE = "run.json"
 """What marks a folder as a training run instead."""
 
+BUNDLED = Path(__file__).parent / "english"
+BUNDLED_NAME = "bundled"
+
 UNKNOWN_SPEAKER = -1
 
 Precision = Literal["int8", "fp32"]
@@ -80,7 +83,7 @@ class ModelSpec(Settings):
     """The transducer moves on to the next frame after a label, as after a blank."""
     languages: tuple[str, ...] = ()
     """Those that its decoder can be prompted with, in the order of the graph's input."""
-    decoding: dict[str, int | float | str] = {}  # noqa: RUF012 (pydantic copies it)
+    decoding: dict[str, bool | int | float | str] = {}  # noqa: RUF012 (pydantic copies it)
     """This model's defaults for the decoding options."""
 
     @classmethod
@@ -89,6 +92,11 @@ class ModelSpec(Settings):
 
     def save(self, folder: Path) -> None:
         (folder / SPEC_FILE).write_text(self.model_dump_json(indent=2), encoding="utf-8")
+
+
+def model_folder(name: Path | None) -> Path:
+    """No name stands for the English model that comes with Harken, as `bundled` does."""
+    return BUNDLED if name is None or (str(name) == BUNDLED_NAME and not name.exists()) else name
 
 
 def graph_file(folder: Path, graph: str) -> Path:

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from harken.runtime.recognizer import Recognizer
 
 Model = Annotated[
-    Path | None, Parameter(help="An exported folder, a run, or a pretrained model's name.")
+    Path | None,
+    Parameter(help="An exported folder, a run, or a pretrained model's name. Default: bundled."),
 ]
 Decoding = Annotated[DecodingOptions | None, Parameter(name="*", group="Decoding")]
 
@@ -24,4 +25,4 @@ def load_model(
     from harken.api import load, ready_folder
 
     with progress_bar("converting") as show:
-        return load(model and ready_folder(model, show), options, **changes)
+        return load(ready_folder(model, show), options, **changes)

@@ -29,7 +29,7 @@ class RunInfo(Settings):
     model: ModelConfig
     speakers: tuple[str, ...] = ()
     utterance_frames: int
-    decoding: dict[str, int | float | str]
+    decoding: dict[str, bool | int | float | str]
 
     @classmethod
     def load(cls, folder: Path) -> Self:

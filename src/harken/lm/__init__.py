@@ -1,0 +1,1 @@
+"""Language models: n-grams and small networks, scored without PyTorch."""
