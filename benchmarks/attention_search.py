@@ -35,7 +35,8 @@ def search_whole(recognizer, frames) -> str:
     search = build_search(recognizer.backend, recognizer.options)
     state = search.start()
     search.advance([state], [frames])
-    return recognizer.backend.units.decode(token.unit for token in search.finish([state])[0])
+    best = search.finish([state])[0][0]
+    return recognizer.backend.units.decode(token.unit for token in best.tokens)
 
 
 def beam_costs(load, speech) -> None:

@@ -27,7 +27,7 @@ from harken.preparation.page import write_page
 from harken.preparation.summary import summarise
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.result import Word
+from harken.runtime.words import Word
 from harken.runtime.turns import turns_of
 
 

@@ -67,7 +67,7 @@ def test_a_narrow_beam_does_not_depend_on_where_the_frames_are_cut(seed, cut, be
 def test_greedy_search_gives_the_best_single_path(seed, cut):
     log_probs, search = random_log_probs(seed, 5, 3), CtcGreedy(list)
     text, starts, _ = max(every_path(log_probs), key=lambda path: path[2])
-    (tokens,) = search.finish([decode(search, log_probs, cut)])
+    tokens = search.finish([decode(search, log_probs, cut)])[0][0].tokens
     assert (units_of(tokens), [token.frame for token in tokens]) == (text, starts)
 
 
@@ -101,7 +101,7 @@ def test_rescoring_weighs_both_passes():
         state = search.start()
         search.advance([state], [log_probs])
         assert units_of(search.partial(state)) == (1,)
-        assert units_of(search.finish([state])[0]) == expected
+        assert units_of(search.finish([state])[0][0].tokens) == expected
 
 
 def text_scores(log_probs):
@@ -155,7 +155,8 @@ def test_attention_search_finds_each_streams_best_sentence(seed, joint, exponent
         return total / (len(sentence) + 1) ** exponent + reward * 0.5 * len(covered)
 
     search = AttentionBeam(partial(Trigrams, tables), 100, list, joint, exponent, reward, 0.75)
-    for table, log_probs, tokens in zip(tables, posteriors, search(None, posteriors), strict=True):
+    for table, log_probs, found in zip(tables, posteriors, search(None, posteriors), strict=True):
+        tokens = found[0].tokens
         lengths = range(math.ceil(0.75 * len(log_probs)) + 1)
         sentences = [s for n in lengths for s in itertools.product([1, 3, 4], repeat=n)]
         assert units_of(tokens) == max(sentences, key=partial(score, table, text_scores(log_probs)))

@@ -74,7 +74,7 @@ def test_label_looping_equals_a_loop_over_frames(variant, seed, cut, cap):
     head, scorer = make(**variant)
     utterances = [random_frames(seed + n, n) for n in (20, 3, 11)]
     search = TransducerGreedy(scorer, cap)
-    for frames, tokens in zip(
+    for frames, [(tokens, _)] in zip(
         utterances, search.finish(decode(search, utterances, cut)), strict=True
     ):
         units, times = [], []

@@ -28,7 +28,7 @@ class ToneModel:
             caches=(),
         )
         self.spec = ModelSpec(encoder=encoder, graphs={"ctc": {}}, utterance_frames=500)
-        self.most_frames = 0
+        self.folder, self.most_frames = None, 0
 
     def prepare(self, graph):
         pass

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from harken.losses.transducer import transducer_loss
     from harken.runtime.options import DecodingOptions
     from harken.runtime.recognizer import Recognizer
-    from harken.runtime.result import Result, Word
+    from harken.runtime.result import Result
     from harken.runtime.stream import Stream
+    from harken.runtime.words import Word
 
 __all__ = [
     "DecodingOptions",
@@ -30,7 +31,7 @@ _MODULES = {
     "Recognizer": "runtime.recognizer",
     "Result": "runtime.result",
     "Stream": "runtime.stream",
-    "Word": "runtime.result",
+    "Word": "runtime.words",
     "load": "api",
     "transducer_loss": "losses.transducer",
 }

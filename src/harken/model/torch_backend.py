@@ -14,8 +14,8 @@ def best_device() -> torch.device:
 
 
 class TorchBackend:
-    def __init__(self, run: Runnable) -> None:
-        self.spec, self.units = run.spec(), run.units
+    def __init__(self, run: Runnable, folder: Path | None = None) -> None:
+        self.spec, self.units, self.folder = run.spec(), run.units, folder
         self._graphs = run.model.graphs()
         self._device = next(run.model.parameters()).device
 
@@ -33,4 +33,4 @@ def load_backend(folder: Path, threads: int | None) -> TorchBackend:
         torch.set_num_threads(threads)  # PyTorch has only this setting, for the whole process.
     run = Run.load(folder)
     run.model.to(best_device())
-    return TorchBackend(run)
+    return TorchBackend(run, folder.absolute())

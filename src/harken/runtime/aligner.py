@@ -9,7 +9,8 @@ from harken.errors import HarkenError
 from harken.runtime.backend import Backend
 from harken.runtime.encoding import EncoderInput, encode, full_context
 from harken.runtime.methods import ctc_scorer
-from harken.runtime.result import Result, Word
+from harken.runtime.result import Result
+from harken.runtime.words import Word
 from harken.search.alignment import force_align
 from harken.search.base import Floats, Token
 

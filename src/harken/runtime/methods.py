@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from harken.errors import HarkenError
 from harken.runtime.attention_scorers import SpellerSteps, TransformerSteps
 from harken.runtime.backend import Backend
-from harken.runtime.options import DecodingOptions, Method
 from harken.runtime.scorers import DecoderRescorer, run_framewise
+from harken.runtime.search_options import Method, SearchOptions
 from harken.runtime.transducer_scorer import TransducerGraphs
-from harken.search.base import Floats, Search, Token
+from harken.search.base import Floats, Hypothesis, Search, Token
 from harken.search.ctc_greedy import CtcGreedy
+from harken.search.hotwords import Hotwords
 from harken.search.scorers import AttentionScorer, CtcScorer
 from harken.search.transducer_greedy import TransducerGreedy
 from harken.search.two_pass import NBestSearch, TwoPass, rescoring
@@ -23,7 +24,7 @@ from harken.search.two_pass import NBestSearch, TwoPass, rescoring
 class NoFirstPass:
     """For a model whose only head needs the whole utterance: there is no partial text."""
 
-    def start(self) -> None:
+    def start(self, hotwords: Hotwords | None = None) -> None:
         return None
 
     def advance(self, states: Sequence[None], frames: Sequence[Floats]) -> None:
@@ -32,8 +33,8 @@ class NoFirstPass:
     def partial(self, state: None) -> list[Token]:
         return []
 
-    def finish(self, states: Sequence[None]) -> list[list[Token]]:
-        return [[] for _ in states]
+    def finish(self, states: Sequence[None]) -> list[list[Hypothesis]]:
+        return [[Hypothesis([], 0.0)] for _ in states]
 
 
 def ctc_scorer(backend: Backend) -> CtcScorer:
@@ -41,36 +42,36 @@ def ctc_scorer(backend: Backend) -> CtcScorer:
     return partial(run_framewise, backend, "ctc")
 
 
-def _ctc_greedy(backend: Backend, options: DecodingOptions) -> Search[Any]:
+def _ctc_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
     return CtcGreedy(ctc_scorer(backend))
 
 
-def _ctc_beam(backend: Backend, options: DecodingOptions) -> NBestSearch[Any]:
+def _ctc_beam(backend: Backend, options: SearchOptions) -> NBestSearch[Any]:
     from harken.search.ctc_beam import CtcBeam
 
     return CtcBeam(ctc_scorer(backend), options.beam)
 
 
-def _rnnt_greedy(backend: Backend, options: DecodingOptions) -> Search[Any]:
+def _rnnt_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
     max_symbols = 1 if backend.spec.monotonic else options.max_symbols
     return TransducerGreedy(TransducerGraphs(backend, options.blank_penalty), max_symbols)
 
 
-def _rnnt_beam(backend: Backend, options: DecodingOptions) -> NBestSearch[Any]:
+def _rnnt_beam(backend: Backend, options: SearchOptions) -> NBestSearch[Any]:
     from harken.search.transducer_beam import TransducerBeam
 
     scorer = TransducerGraphs(backend, options.blank_penalty)
     return TransducerBeam(scorer, options.beam, options.max_symbols, backend.spec.monotonic)
 
 
-def _rescore(backend: Backend, options: DecodingOptions) -> Search[Any]:
+def _rescore(backend: Backend, options: SearchOptions) -> Search[Any]:
     rescorer = DecoderRescorer(backend, options.reverse_weight)
     backend.prepare(rescorer.graph)
     first = _rnnt_beam if "joiner" in backend.spec.graphs else _ctc_beam
     return rescoring(first(backend, options), rescorer, options.ctc_weight)
 
 
-def attention_scorer(backend: Backend, options: DecodingOptions) -> AttentionScorer:
+def attention_scorer(backend: Backend, options: SearchOptions) -> AttentionScorer:
     spells = "speller_step" in backend.spec.graphs
     for graph in (SpellerSteps if spells else TransformerSteps).GRAPHS:
         backend.prepare(graph)
@@ -84,7 +85,7 @@ def attention_scorer(backend: Backend, options: DecodingOptions) -> AttentionSco
     return partial(SpellerSteps, backend, window or None)
 
 
-def _attention(backend: Backend, options: DecodingOptions) -> Search[Any]:
+def _attention(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.attention_beam import AttentionBeam
 
     ctc = ctc_scorer(backend) if "ctc" in backend.spec.graphs else None
@@ -104,7 +105,7 @@ def _attention(backend: Backend, options: DecodingOptions) -> Search[Any]:
 class Builder(NamedTuple):
     needs: list[set[str]]
     """A model must have one graph of each set."""
-    build: Callable[[Backend, DecodingOptions], Search[Any]]
+    build: Callable[[Backend, SearchOptions], Search[Any]]
 
 
 # Best first.
@@ -122,7 +123,7 @@ def methods_of(graphs: Collection[str]) -> list[Method]:
     return [name for name, method in METHODS.items() if all(s & set(graphs) for s in method.needs)]
 
 
-def build_search(backend: Backend, options: DecodingOptions) -> Search[Any]:
+def build_search(backend: Backend, options: SearchOptions) -> Search[Any]:
     available = methods_of(backend.spec.graphs)
     method = options.method or available[0]
     if method not in available:

@@ -17,7 +17,7 @@ class OnnxBackend:
     def __init__(self, folder: Path, threads: int | None = None) -> None:
         self.spec = ModelSpec.load(folder)
         self.units = Units.load(folder)
-        self._folder = folder.absolute()
+        self.folder = folder.absolute()
         self._options = onnxruntime.SessionOptions()
         self._options.intra_op_num_threads = threads or 0
         self._options.log_severity_level = 4  # Failures arrive as exceptions.
@@ -28,7 +28,7 @@ class OnnxBackend:
     def prepare(self, graph: str) -> None:
         if graph in self._sessions:
             return
-        path = graph_file(self._folder, graph)
+        path = graph_file(self.folder, graph)
         try:
             session = onnxruntime.InferenceSession(
                 path, self._options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_FUSIONS

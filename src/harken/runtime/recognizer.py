@@ -57,8 +57,7 @@ class Recognizer:
     """Holds a model and settings, and no state, so any number of streams can share it."""
 
     def __init__(self, backend: Backend, options: DecodingOptions | None = None) -> None:
-        given = options.model_dump(exclude_unset=True, exclude_none=True) if options else {}
-        self.options = DecodingOptions.parse(backend.spec.decoding | given, "decoding options")
+        self.options = (options or DecodingOptions()).over(backend.spec.decoding)
         self.backend = backend
         spec = backend.spec
         if self.options.chunk_ms and not spec.encoder.streams:

@@ -79,8 +79,8 @@ class SegmentedSearch:
     def _close(self, states: Sequence[Transcript]) -> None:
         if states:
             finals = self._search.finish([state.search_state for state in states])
-            for state, tokens in zip(states, finals, strict=True):
-                state.tokens, state.text = self._joined(state, tokens)
+            for state, n_best in zip(states, finals, strict=True):
+                state.tokens, state.text = self._joined(state, n_best[0].tokens)
                 state.segment_start += state.segment_frames
                 state.segment_frames, state.search_state = 0, self._search.start()
 

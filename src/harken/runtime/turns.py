@@ -8,7 +8,8 @@ from typing import NamedTuple
 from harken.audio import Clip
 from harken.errors import HarkenError
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.result import Result, Word
+from harken.runtime.result import Result
+from harken.runtime.words import Word
 from harken.text.scripts import respace
 
 # Only at such a pause can the other side come between, so that an "uh-huh" splits no phrase.

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from harken.search.alignment import force_align
-from harken.search.base import Array, Floats, Integers, Token
+from harken.search.base import Array, Floats, Hypothesis, Integers, Token
 from harken.search.ctc_prefix_scores import CtcPrefixScores
 from harken.search.scorers import AttentionScorer, CtcScorer
 from harken.text.units import BLANK, BOUNDARY
@@ -53,7 +53,10 @@ class AttentionBeam:
     coverage_weight: float = 0.0
     tokens_per_frame: float = 1.0
 
-    def __call__(self, _: object, frames: Sequence[Floats]) -> list[list[Token]]:
+    def __call__(self, _: object, frames: Sequence[Floats]) -> list[list[Hypothesis]]:
+        return [[Hypothesis(tokens, 0.0)] for tokens in self._best(frames)]
+
+    def _best(self, frames: Sequence[Floats]) -> list[list[Token]]:
         if self.ctc is None:
             return self._search(frames, [])
         posteriors = self.ctc(frames)

@@ -1,10 +1,13 @@
 """What every search offers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from harken.search.hotwords import Hotwords
 
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -28,7 +31,8 @@ class Hypothesis(NamedTuple):
 class Search(Protocol[State]):
     """A search holds only settings. What changes is in one state per stream."""
 
-    def start(self) -> State: ...
+    def start(self, hotwords: "Hotwords | None" = None) -> State:
+        """A stream's own hotwords take the place of the search's. A greedy one refuses them."""
 
     def advance(self, states: Sequence[State], frames: Sequence[Floats]) -> None:
         """Take each stream's next encoder frames, (time, width), as one batch."""
@@ -36,8 +40,8 @@ class Search(Protocol[State]):
     def partial(self, state: State) -> list[Token]:
         """The best tokens so far, which later frames may change."""
 
-    def finish(self, states: Sequence[State]) -> list[list[Token]]:
-        """The final tokens of each stream, after any second pass."""
+    def finish(self, states: Sequence[State]) -> list[list[Hypothesis]]:
+        """Each stream's final hypotheses, after any second pass: at least one, best first."""
 
 
 def pad_rows(rows: Sequence[NDArray[Scalar]]) -> NDArray[Scalar]:

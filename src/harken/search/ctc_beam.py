@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harken.search.base import Floats, Hypothesis, Token
+from harken.search.hotwords import Hotwords
 from harken.search.ranking import best_labels, keep_best
 from harken.search.scorers import CtcScorer
 from harken.text.units import BLANK
@@ -53,7 +54,7 @@ class CtcBeam:
     margin: float = 12.0
     """Units and prefixes this far below the best log-probability are dropped."""
 
-    def start(self) -> BeamState:
+    def start(self, hotwords: Hotwords | None = None) -> BeamState:
         empty_prefix = np.array([(-1, 1, 0, BLANK, 0.0, -np.inf)], PREFIX)
         return BeamState(empty_prefix, np.empty(0, NODE))
 
@@ -76,8 +77,8 @@ class CtcBeam:
     def partial(self, state: BeamState) -> list[Token]:
         return state.hypothesis(0).tokens
 
-    def finish(self, states: Sequence[BeamState]) -> list[list[Token]]:
-        return [self.partial(state) for state in states]
+    def finish(self, states: Sequence[BeamState]) -> list[list[Hypothesis]]:
+        return [self.n_best(state) for state in states]
 
     def n_best(self, state: BeamState) -> list[Hypothesis]:
         return [state.hypothesis(rank) for rank in range(len(state.prefixes))]

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harken.search.base import Floats, Token
+from harken.search.base import Floats, Hypothesis, Token
+from harken.search.hotwords import Hotwords
 from harken.search.scorers import CtcScorer
 from harken.text.units import BLANK
 
@@ -20,7 +21,7 @@ class GreedyState:
 class CtcGreedy:
     scorer: CtcScorer
 
-    def start(self) -> GreedyState:
+    def start(self, hotwords: Hotwords | None = None) -> GreedyState:
         return GreedyState()
 
     def advance(self, states: Sequence[GreedyState], frames: Sequence[Floats]) -> None:
@@ -38,5 +39,5 @@ class CtcGreedy:
     def partial(self, state: GreedyState) -> list[Token]:
         return list(state.tokens)
 
-    def finish(self, states: Sequence[GreedyState]) -> list[list[Token]]:
-        return [state.tokens for state in states]
+    def finish(self, states: Sequence[GreedyState]) -> list[list[Hypothesis]]:
+        return [[Hypothesis(state.tokens, 0.0)] for state in states]

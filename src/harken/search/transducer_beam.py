@@ -13,6 +13,7 @@ from operator import attrgetter
 import numpy as np
 
 from harken.search.base import Floats, Hypothesis, Token
+from harken.search.hotwords import Hotwords
 from harken.search.ranking import best_labels_of_rows
 from harken.search.scorers import Prediction, TransducerScorer
 from harken.text.units import BLANK
@@ -47,7 +48,7 @@ class TransducerBeam:
     margin: float = 8.0
     """Hypotheses this far below the best log-probability are dropped."""
 
-    def start(self) -> BeamState:
+    def start(self, hotwords: Hotwords | None = None) -> BeamState:
         return BeamState([Path(0.0, 0, (), self.scorer.first)], {})
 
     def advance(self, states: Sequence[BeamState], frames: Sequence[Floats]) -> None:
@@ -122,8 +123,8 @@ class TransducerBeam:
     def partial(self, state: BeamState) -> list[Token]:
         return list(state.open[0].tokens)
 
-    def finish(self, states: Sequence[BeamState]) -> list[list[Token]]:
-        return [self.partial(state) for state in states]
+    def finish(self, states: Sequence[BeamState]) -> list[list[Hypothesis]]:
+        return [self.n_best(state) for state in states]
 
     def n_best(self, state: BeamState) -> list[Hypothesis]:
         return [Hypothesis(list(path.tokens), path.score) for path in state.open]

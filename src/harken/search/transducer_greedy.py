@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harken.search.base import Floats, Token
+from harken.search.base import Floats, Hypothesis, Token
+from harken.search.hotwords import Hotwords
 from harken.search.scorers import Prediction, TransducerScorer
 from harken.text.units import BLANK
 
@@ -28,7 +29,7 @@ class TransducerGreedy:
     scorer: TransducerScorer
     max_symbols: int
 
-    def start(self) -> GreedyState:
+    def start(self, hotwords: Hotwords | None = None) -> GreedyState:
         return GreedyState(self.scorer.first)
 
     def advance(self, states: Sequence[GreedyState], frames: Sequence[Floats]) -> None:
@@ -61,5 +62,5 @@ class TransducerGreedy:
     def partial(self, state: GreedyState) -> list[Token]:
         return list(state.tokens)
 
-    def finish(self, states: Sequence[GreedyState]) -> list[list[Token]]:
-        return [state.tokens for state in states]
+    def finish(self, states: Sequence[GreedyState]) -> list[list[Hypothesis]]:
+        return [[Hypothesis(state.tokens, 0.0)] for state in states]
