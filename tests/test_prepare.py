@@ -15,9 +15,9 @@ from tones import ToneModel
 
 from harken.audio import Clip
 from harken.audio.activity import VoiceActivity
+from harken.audio.meter import Sound
 from harken.audit import is_prepared
 from harken.audit.findings import Audit, Entry
-from harken.audit.meter import Sound
 from harken.corpora import read_corpus
 from harken.errors import HarkenError
 from harken.manifest import Utterance, read_manifest, write_manifest
@@ -27,8 +27,8 @@ from harken.preparation.page import write_page
 from harken.preparation.summary import summarise
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.words import Word
 from harken.runtime.turns import turns_of
+from harken.runtime.words import Word
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from harken.audio.meter import TELEPHONE_RATE, Sound
 from harken.audit.characters import flag_characters
 from harken.audit.findings import Audit, Entries, Entry
-from harken.audit.meter import TELEPHONE_RATE, Sound
 from harken.audit.parallel import parallel_map
 from harken.audit.repeats import (
     flag_conflicts,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.audio import Clip, Samples, as_samples
-from harken.audit.meter import Meter, Sound
+from harken.audio.meter import Meter, Sound
 from harken.audit.sides import Sides, Spectra, compare_sides, has_voice
 from harken.errors import HarkenError
 

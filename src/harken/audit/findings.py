@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from harken.audit.meter import Sound
+from harken.audio.meter import Sound
 from harken.audit.sides import Sides
 from harken.corpora.splits import Split, Splits
 from harken.manifest import Utterance

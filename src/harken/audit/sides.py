@@ -10,7 +10,7 @@ import numpy as np
 from harken.audio import Clip, Samples
 from harken.audio.activity import FRAME_SECONDS as ACTIVITY_SECONDS
 from harken.audio.activity import VoiceActivity
-from harken.audit.meter import FRAME_SECONDS, decibels, noise_power
+from harken.audio.meter import FRAME_SECONDS, decibels, noise_power
 
 Sides = Literal["alike", "one talks", "different", "opposite"]
 

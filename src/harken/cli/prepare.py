@@ -86,9 +86,10 @@ def prepare(
 
 
 def _print(summary: "Summary", out: Path) -> None:
+    from harken.pages import visible
     from harken.preparation.lists import LEFT_OUT_FILE, WARNINGS_FILE
     from harken.preparation.page import PAGE_FILE
-    from harken.preparation.summary import HEADINGS, visible
+    from harken.preparation.summary import HEADINGS
 
     lines = [
         f"{name:5}  " + "  ".join(map(str.rjust, figures, map(len, HEADINGS[1:])))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harken.audit import Finding
-from harken.preparation.summary import visible
+from harken.pages import visible
 
 LEFT_OUT_FILE, WARNINGS_FILE = "left-out.csv", "warnings.csv"
 COLUMNS = ("split", "key", "reason", "detail", "wav", "start", "end", "channel", "speaker", "txt")

@@ -1,36 +1,29 @@
 """The audit as one page that needs no other file, whatever the corpus's size."""
 
-import base64
 import io
 from pathlib import Path
 
 import numpy as np
 
+from harken.pages import COLOURS, render
 from harken.preparation.lists import LEFT_OUT_FILE, WARNINGS_FILE
-from harken.preparation.summary import HEADINGS, Summary, visible
+from harken.preparation.summary import HEADINGS, Summary
 
 PAGE_FILE = "audit.html"
 ROWS_A_KIND = 100
-CELL_CHARACTERS = 300
 BINS, RATES_SHOWN = 40, 8
-COLOUR = "#3b6ea5"
+COLOUR = COLOURS[0]
 
 
 def write_page(folder: Path, summary: Summary) -> None:
-    from jinja2 import Environment, PackageLoader
-
-    pages = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    pages.filters["cell"] = lambda value: visible(str(value), CELL_CHARACTERS)
-    page = pages.get_template(PAGE_FILE).render(
-        summary=summary,
-        headings=HEADINGS,
-        plots=base64.b64encode(_plots(summary)).decode(),
-        limit=ROWS_A_KIND,
-        lists={True: LEFT_OUT_FILE, False: WARNINGS_FILE},
-    )
-    (folder / PAGE_FILE).write_text(page, encoding="utf-8")
+    values = {
+        "summary": summary,
+        "headings": HEADINGS,
+        "plots": _plots(summary),
+        "limit": ROWS_A_KIND,
+        "lists": {True: LEFT_OUT_FILE, False: WARNINGS_FILE},
+    }
+    (folder / PAGE_FILE).write_text(render(f"preparation/{PAGE_FILE}", values), encoding="utf-8")
 
 
 def _plots(summary: Summary) -> bytes:

@@ -19,12 +19,13 @@ from harken.corpora.unpaired import warn_of_unlisted
 from harken.cutting.pieces import LONGEST_SECONDS
 from harken.errors import HarkenError
 from harken.manifest import Utterance, write_manifest
+from harken.pages import visible
 from harken.preparation.audio_folder import gather_audio
 from harken.preparation.lists import write_findings
 from harken.preparation.page import write_page
 from harken.preparation.shards import write_shards
 from harken.preparation.shortening import ORIGINAL_FIELD, cut_long, trim_silence
-from harken.preparation.summary import Summary, summarise, visible
+from harken.preparation.summary import Summary, summarise
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.settings import Settings

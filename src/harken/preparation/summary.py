@@ -1,6 +1,5 @@
 """The audit's figures, which the screen and the page both show."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from harken.audio.meter import TELEPHONE_RATE, Sound
 from harken.audit.findings import Audit, Entry, Finding
-from harken.audit.meter import TELEPHONE_RATE, Sound
 from harken.corpora.splits import speakers_of
 
 HEADINGS = (
@@ -22,8 +21,6 @@ HEADINGS = (
     "longest s",
     "median SNR dB",
 )
-# Terminal controls, changes of writing direction, and the bytes of names that are not UTF-8.
-INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Group(NamedTuple):
@@ -80,12 +77,6 @@ def summarise(audit: Audit, source: Path, text: str) -> Summary:
         sum(finding.left_out for finding in audit.findings),
         sum(bool(entry.notes) for entry in kept),
     )
-
-
-def visible(text: str, limit: int) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    text = text if len(text) <= limit else text[: limit - 1] + "\u2026"
-    return INVISIBLE.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
 
 
 def _row(name: str, entries: Sequence[Entry], speakers: set[str | None]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.audio import Samples
+from harken.audio.samples import Samples
 
 FRAME_SECONDS = 0.02
 TINY_POWER = 1e-12
