@@ -1,8 +1,10 @@
 """Error rates and emission delay."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
@@ -11,27 +13,64 @@ from harken.text.scripts import WORD
 
 @dataclass
 class ErrorCounts:
+    """Every field is a sum over utterances."""
+
     utterances: int = 0
     words: int = 0
-    word_errors: int = 0
+    substitutions: int = 0
+    deletions: int = 0
+    insertions: int = 0
     characters: int = 0
-    character_errors: int = 0
+    character_substitutions: int = 0
+    character_deletions: int = 0
+    character_insertions: int = 0
 
     def add(self, reference: str, hypothesis: str) -> None:
         expected, heard = scored_words(reference), scored_words(hypothesis)
         self.utterances += 1
         self.words += len(expected)
-        self.word_errors += Levenshtein.distance(expected, heard)
+        edits = _edits(expected, heard)
+        self.substitutions += edits["replace"]
+        self.deletions += edits["delete"]
+        self.insertions += edits["insert"]
         self.characters += sum(map(len, expected))
-        self.character_errors += Levenshtein.distance("".join(expected), "".join(heard))
+        edits = _edits("".join(expected), "".join(heard))
+        self.character_substitutions += edits["replace"]
+        self.character_deletions += edits["delete"]
+        self.character_insertions += edits["insert"]
+
+    @property
+    def word_errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
+    def character_errors(self) -> int:
+        return self.character_substitutions + self.character_deletions + self.character_insertions
 
     @property
     def wer(self) -> float:
-        return 100 * self.word_errors / max(self.words, 1)
+        return percent(self.word_errors, self.words)
 
     @property
     def cer(self) -> float:
-        return 100 * self.character_errors / max(self.characters, 1)
+        return percent(self.character_errors, self.characters)
+
+
+def percent(errors: float, total: float) -> float:
+    return 100 * errors / max(total, 1)
+
+
+def aligned_words(reference: str, hypothesis: str) -> Iterator[tuple[str, str]]:
+    """What was said beside what was heard, with an empty word for a deletion or an insertion."""
+    expected, heard = scored_words(reference), scored_words(hypothesis)
+    for _, first, last, first_heard, last_heard in Levenshtein.opcodes(expected, heard).as_list():
+        yield from zip_longest(expected[first:last], heard[first_heard:last_heard], fillvalue="")
+
+
+def matching_places(one: Sequence[str], other: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The place in each of every word that they share, when they are aligned."""
+    for block in Levenshtein.opcodes(one, other).as_matching_blocks():
+        yield from ((block.a + offset, block.b + offset) for offset in range(block.size))
 
 
 def word_delays(
@@ -39,11 +78,7 @@ def word_delays(
 ) -> list[float]:
     """For each word that was heard right, how much later its time is than the reference's."""
     texts = ([" ".join(scored_words(word)) for word, _ in side] for side in (reference, hypothesis))
-    return [
-        hypothesis[block.b + offset][1] - reference[block.a + offset][1]
-        for block in Levenshtein.opcodes(*texts).as_matching_blocks()
-        for offset in range(block.size)
-    ]
+    return [hypothesis[heard][1] - reference[said][1] for said, heard in matching_places(*texts)]
 
 
 def scored_words(text: str) -> list[str]:
@@ -52,5 +87,9 @@ def scored_words(text: str) -> list[str]:
     Each Chinese or Japanese character is a word, so mixed text gets the mixed error rate.
     """
     folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-    spoken = (" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in folded)
-    return [word for token in WORD.findall("".join(spoken)) if (word := token.strip("'"))]
+    marks = {ord(c): " " for c in set(folded) if unicodedata.category(c)[0] == "P" and c != "'"}
+    return [word for token in WORD.findall(folded.translate(marks)) if (word := token.strip("'"))]
+
+
+def _edits(expected: Sequence[str], heard: Sequence[str]) -> Counter[str]:
+    return Counter(kind for kind, _, _ in Levenshtein.editops(expected, heard).as_list())

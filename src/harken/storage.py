@@ -117,6 +117,16 @@ def require_unused(folder: Path) -> None:
         raise HarkenError(f"{folder}: already exists and is not empty; choose another name")
 
 
+def require_writable(path: Path, *suffixes: str) -> None:
+    """Before long work. Where `suffixes` are given, it is to be a file that ends in one of them."""
+    if suffixes and (path.suffix.lower() not in suffixes or path.is_dir()):
+        raise HarkenError(f"{path}: give the name of a file that ends in {' or '.join(suffixes)}")
+    home = next(folder for folder in path.absolute().parents if exists(folder))
+    home = path if path.is_dir() else home
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise HarkenError(f"{path}: {home} is not a folder that can be written to")
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` once it is whole."""

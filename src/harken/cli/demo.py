@@ -59,7 +59,7 @@ def demo(folder: Path = Path("harken-demo"), /, *settings: str, recipe: str = "d
     else:
         export(run, out=model)
     console.rule("3. Score held-out sentences (synthetic, same voices)")
-    evaluate(CORPUS, model=model)
+    evaluate(CORPUS, model=[model])
     console.rule("4. Stream one of them in real time")
     utterance = max(read_manifest(CORPUS / "test.jsonl"), key=lambda u: len(u.txt))
     result = stream_live(load(model), _in_real_time(utterance.clip.read(RATE)))

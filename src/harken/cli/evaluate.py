@@ -1,56 +1,86 @@
 """`harken evaluate`"""
 
-import itertools
 from json import dumps
 from pathlib import Path
+from typing import Annotated
 
+from cyclopts import Parameter, validators
+
+from harken.bundle import BUNDLED_NAME
 from harken.cli.console import progress_bar, report
-from harken.cli.options import Decoding, Model, load_model
+from harken.cli.options import Decoding, load_model
+from harken.errors import HarkenError
+from harken.storage import require_writable
+
+LiveCount = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
 
 def evaluate(
     data: Path,
     /,
     *,
-    model: Model = None,
+    model: list[Path] | None = None,
     json: bool = False,
+    by: list[str] | None = None,
+    page: Annotated[Path | None, Parameter(name="--report")] = None,
+    live: LiveCount = 20,
     aligner: Path | None = None,
     options: Decoding = None,
 ) -> int:
-    """Measure a model's word and character error rates, and its speed.
+    """Measure a model's error rates, speed and latency, or compare two models.
 
     Parameters
     ----------
     data
         A manifest, or a corpus, of which the test split is scored.
+    model
+        An exported folder, a run, or a pretrained model's name. Default: bundled. Give it twice to
+        test whether two models differ.
     json
         Print one JSON object.
+    by
+        Also score each value or range of duration, snr, speaker or another field. It can be repeated.
+    page
+        An HTML page to write, with plots, confusions and the worst utterances.
+    live
+        How many of the utterances are also streamed, to measure latency.
     aligner
         A model with a CTC head. Emission delay is measured against its forced alignment.
     """
-    from harken import evaluation
     from harken.corpora import read_split
+    from harken.evaluation.assessment import assess
+    from harken.evaluation.records import as_record
+    from harken.evaluation.report import write_report
+    from harken.evaluation.slices import find_fields
+    from harken.evaluation.wording import screen_lines
+    from harken.runtime.aligner import require_ctc
 
+    if model and len(model) > 2:
+        raise HarkenError(f"--model: give one model, or two to compare, not {len(model)}")
+    if page:
+        require_writable(page, ".html", ".htm")
     utterances = read_split(data, "test", "dev")
-    recognizer = load_model(model, options)
-    aligning = load_model(aligner, method="ctc-greedy").backend if aligner else None
-    done = itertools.count(1)
-    with progress_bar("decoding") as show:
-        scores = evaluation.evaluate(
-            recognizer, utterances, lambda: show(next(done) / len(utterances), "")
-        )
-    for failure in scores.failures:
+    fields = find_fields(by or [], utterances, data)
+    names: list[Path | None] = [*model] if model else [None]
+    models = [(str(name or BUNDLED_NAME), load_model(name, options)) for name in names]
+    aligning = load_model(aligner, threads=options and options.threads).backend if aligner else None
+    if aligning:
+        require_ctc(aligning, aligner)
+    usual = ["duration", "snr", *["speaker"] * any(u.speaker for u in utterances)]
+    with progress_bar("evaluating") as show:
+        assessment = assess(models, utterances, live, aligning, show)
+        for field in dict.fromkeys(fields + usual if page else fields):
+            assessment.add_slices(field, show)
+    for failure in assessment.failures:
         report(failure)
-    counts = scores.counts
-    delay = evaluation.emission_delay(scores, aligning) if aligning else None
+    if not assessment.scores[0].rate.counts.words:
+        report(
+            f"{data}: its transcripts have no words, so only the counts of insertions mean anything"
+        )
     if json:
-        print(
-            dumps(scores.summary() | ({} if delay is None else {"delay_ms": round(1000 * delay)}))
-        )
+        print(dumps(as_record(assessment, fields)))
     else:
-        print(
-            f"WER {counts.wer:.2f}% ({counts.word_errors} of {counts.words} words), "
-            f"CER {counts.cer:.2f}%, RTF {scores.rtf:.4f}, {counts.utterances} utterances"
-            + ("" if delay is None else f", mean emission delay {1000 * delay:.0f} ms")
-        )
-    return int(bool(scores.failures))
+        print(*screen_lines(assessment, fields), sep="\n")
+    if page:
+        write_report(page, assessment, data)
+    return int(bool(assessment.failures))
