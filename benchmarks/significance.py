@@ -1,4 +1,4 @@
-"""How often `evaluate`'s interval covers the true error rate, and its paired test finds a difference.
+"""How often `evaluate`'s interval covers the true rate, and its paired test finds a difference.
 
 The test sets are simulated. Speakers and utterances differ in difficulty, and each model suits some
 speakers better than others, so that errors come in clusters as they do in real speech.
@@ -14,7 +14,7 @@ RATE = 0.12
 SPEAKER_SPREAD, UTTERANCE_SPREAD, MODEL_SPREAD = 0.35, 0.5, 0.1
 
 
-def test_set(random, speakers: int, each: int, gain: float):
+def simulate(random, speakers: int, each: int, gain: float):
     """Each utterance's speaker and length, and the errors of two models."""
 
     def factors(spread: float, count: int):
@@ -43,7 +43,7 @@ def main() -> None:
         hits = np.zeros((2, 3))
         for _ in range(sets):
             for column, gain in (1, 0.0), (2, 0.15):
-                ids, words, errors = test_set(random, speakers, each, gain)
+                ids, words, errors = simulate(random, speakers, each, gain)
                 for row, groups in enumerate([Groups("", ids), single_utterances(len(ids))]):
                     hits[row, column] += paired_test(*errors, words, groups).significant
                     if not gain:

@@ -39,7 +39,7 @@ def evaluate(
     json
         Print one JSON object.
     by
-        Also score each value or range of duration, snr, speaker or another field. It can be repeated.
+        Also score each value or range of duration, snr, speaker or another field. Repeatable.
     page
         An HTML page to write, with plots, confusions and the worst utterances.
     live
@@ -63,7 +63,8 @@ def evaluate(
     fields = find_fields(by or [], utterances, data)
     names: list[Path | None] = [*model] if model else [None]
     models = [(str(name or BUNDLED_NAME), load_model(name, options)) for name in names]
-    aligning = load_model(aligner, threads=options and options.threads).backend if aligner else None
+    threads = options.threads if options else None
+    aligning = load_model(aligner, threads=threads).backend if aligner else None
     if aligning:
         require_ctc(aligning, aligner)
     usual = ["duration", "snr", *["speaker"] * any(u.speaker for u in utterances)]

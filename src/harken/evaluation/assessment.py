@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from harken.errors import HarkenError
 from harken.evaluation.figures import (
     CHARACTERS,
     Rate,
@@ -17,20 +19,25 @@ from harken.evaluation.figures import (
     rate_slice,
     scored_rows,
 )
-from harken.evaluation.latency import Latency, emission_delay, live_latency, live_sample
+from harken.evaluation.latency import Latency, emission_delay, live_chunk, live_latency, live_sample
 from harken.evaluation.mistakes import CHINESE, Mistakes, count_mistakes
-from harken.evaluation.scoring import Evaluation, evaluate, scoring_normaliser
+from harken.evaluation.scoring import (
+    Evaluation,
+    evaluate,
+    evenly_spaced,
+    opening,
+    scoring_normaliser,
+)
 from harken.evaluation.slices import UNKNOWN, slice_by
 from harken.evaluation.uncertainty import Difference, Groups, Interval
 from harken.manifest import Utterance
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
-from harken.runtime.options import LIVE_CHUNK_MS
 from harken.runtime.recognizer import Recognizer
 from harken.search.base import Integers
 from harken.text.normaliser import TextNormaliser
 
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS, WARM_UP_TRIES = 3, 5
 
 
 @dataclass
@@ -112,7 +119,7 @@ def assess(
     aligner: Backend | None = None,
     on_progress: OnProgress = quietly,
 ) -> Assessment:
-    """`live` utterances are also streamed. Only with an `aligner` is each model's delay measured."""
+    """`live` utterances are also streamed. The mean delay needs an `aligner`."""
     recognizers = [recognizer for _, recognizer in models]
     normaliser, done = scoring_normaliser(recognizers, utterances), itertools.count(1)
     timer = aligner or own_aligner(recognizers)
@@ -137,15 +144,9 @@ def own_aligner(recognizers: Sequence[Recognizer]) -> Backend | None:
     return next((each.backend for each in recognizers if "ctc" in each.backend.spec.graphs), None)
 
 
-def live_chunk(recognizer: Recognizer) -> int:
-    if not recognizer.backend.spec.encoder.streams:
-        return 0
-    return LIVE_CHUNK_MS if recognizer.options.chunk_ms is None else recognizer.options.chunk_ms
-
-
 def warm_up(recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:
     """Compiling and loading are no part of a model's speed, and would fall on the first of two."""
-    for clip in (utterance.clip for utterance in utterances):
-        end = min(clip.start + WARM_UP_SECONDS, clip.end or np.inf)
-        if not isinstance(next(recognizer.transcribe_many([replace(clip, end=end)])), Exception):
-            return
+    for utterance in evenly_spaced(utterances, WARM_UP_TRIES):
+        with suppress(HarkenError):
+            if recognizer.transcribe(opening(utterance.clip, WARM_UP_SECONDS)).text:
+                return

@@ -14,13 +14,14 @@ from harken.manifest import Utterance
 from harken.metrics import matching_places, scored_words, word_delays
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
+from harken.runtime.options import LIVE_CHUNK_MS
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.result import Result
 from harken.runtime.words import Word
 
 PACKET_SECONDS = 0.02
-SILENCE_SECONDS = 5
-"""What follows each utterance, as it does at an open microphone."""
+SILENCE_SECONDS = 3
+"""The microphone stays open after an utterance, this long past a chunk and an endpoint's pause."""
 LONGEST_SECONDS = 60
 
 Clock = Callable[[], float]
@@ -59,6 +60,13 @@ def emission_delay(evaluation: Evaluation, aligner: Backend) -> float | None:
     return sum(delays) / len(delays) if delays else None
 
 
+def live_chunk(recognizer: Recognizer) -> int:
+    """In milliseconds."""
+    if not recognizer.backend.spec.encoder.streams:
+        return 0
+    return LIVE_CHUNK_MS if recognizer.options.chunk_ms is None else recognizer.options.chunk_ms
+
+
 def live_sample(evaluation: Evaluation, count: int) -> list[Utterance]:
     usable = np.flatnonzero(evaluation.seconds <= LONGEST_SECONDS)
     return evenly_spaced([evaluation.utterances[row] for row in usable], count)
@@ -73,17 +81,19 @@ def live_latency(
 ) -> Latency:
     """Play each utterance to a stream of its own, in packets, as a microphone would."""
     rate = recognizer.backend.spec.encoder.sample_rate
-    delays, finals = [], []
+    delays, own_delays, finals = [], [], []
     for done, utterance in enumerate(utterances):
         on_progress(done / len(utterances), "streaming")
         samples = utterance.clip.read(rate)
         updates = _play(recognizer, samples, utterance.speaker, clock)
         last = updates[-1].result
         if last.text:
-            words = _aligned(aligner, utterance) if aligner else last.words
-            delays += word_delays(_ends(words), _shown_for_good(updates))
+            shown = _shown_for_good(updates)
+            delays += word_delays(_ends(_aligned(aligner, utterance)), shown) if aligner else []
+            own_delays += word_delays(_ends(last.words), shown)
             finals.append(_final_time(updates) - _end_of_speech(samples, rate))
-    return Latency(len(utterances), _percentiles(delays), _percentiles(finals), bool(aligner))
+    emission = _percentiles(delays or own_delays)
+    return Latency(len(utterances), emission, _percentiles(finals), bool(delays))
 
 
 def _play(
@@ -91,7 +101,8 @@ def _play(
 ) -> list[_Update]:
     """Nothing sleeps. A packet's work starts once it has arrived and the last one's is done."""
     rate = recognizer.backend.spec.encoder.sample_rate
-    audio, size = np.pad(samples, (0, SILENCE_SECONDS * rate)), round(PACKET_SECONDS * rate)
+    silence = SILENCE_SECONDS + (live_chunk(recognizer) + recognizer.options.endpoint_ms) / 1000
+    audio, size = np.pad(samples, (0, round(silence * rate))), round(PACKET_SECONDS * rate)
     stream, now, updates = recognizer.open_stream(speaker), 0.0, []
     for first in range(0, len(audio), size):
         origin = clock() - max(now, (first + size) / rate)
@@ -121,11 +132,7 @@ def _shown_for_good(updates: Sequence[_Update]) -> list[tuple[str, float]]:
 
 def _final_time(updates: Sequence[_Update]) -> float:
     def final_texts(result: Result) -> list[str]:
-        return [
-            segment.text
-            for segment in getattr(result, "segments", ())
-            if segment.final and segment.text
-        ]
+        return [segment.text for segment in result.segments if segment.final and segment.text]
 
     whole = final_texts(updates[-1].result)
     return next(update.time for update in updates if final_texts(update.result) == whole)

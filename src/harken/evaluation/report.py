@@ -4,7 +4,6 @@ import io
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from harken.evaluation import wording
 from harken.evaluation.assessment import Assessment
 from harken.evaluation.figures import Slice, rate_slice
 from harken.evaluation.mistakes import most_unlike_rows, worst_rows
+from harken.evaluation.scoring import opening
 from harken.manifest import Utterance
 from harken.metrics import ErrorCounts, aligned_words
 from harken.pages import COLOURS, render
@@ -99,9 +99,8 @@ def _example(assessment: Assessment, row: int) -> Example:
 
 
 def _excerpt(clip: Clip) -> bytes:
-    end = min(clip.start + EXCERPT_SECONDS, clip.end or math.inf)
     try:
-        samples = replace(clip, end=end).read(SAMPLE_RATE)
+        samples = opening(clip, EXCERPT_SECONDS).read(SAMPLE_RATE)
     except HarkenError:  # It has gone since it was decoded, which must not cost the whole page.
         return b""
     if not len(samples):

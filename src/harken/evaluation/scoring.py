@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harken.audio import Clip
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 from harken.metrics import ErrorCounts
@@ -114,6 +115,10 @@ def evenly_spaced(utterances: Sequence[Utterance], count: int) -> list[Utterance
     """At most `count`, from all over the list, since lists are often in order of speaker."""
     count = min(count, len(utterances))
     return [utterances[(2 * step + 1) * len(utterances) // (2 * count)] for step in range(count)]
+
+
+def opening(clip: Clip, seconds: float) -> Clip:
+    return replace(clip, end=min(clip.start + seconds, clip.end or np.inf))
 
 
 def _row(reference: str, hypothesis: str) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harken.evaluation.assessment import Assessment, Scores
 from harken.evaluation.figures import Slice
-from harken.evaluation.latency import SILENCE_SECONDS, Percentiles
+from harken.evaluation.latency import Percentiles
 from harken.evaluation.mistakes import CHINESE, OTHER
 from harken.evaluation.uncertainty import FEWEST_GROUPS, Interval
 from harken.metrics import percent
@@ -102,7 +102,7 @@ def verdict(assessment: Assessment) -> str:
     if difference.significant:
         finding = f"{better} is significantly better than {worse}"
     return (
-        f"{finding}: {rate_name(assessment)} changes by {difference.points:+.2f} points from A to B "
+        f"{finding}: from A to B, {rate_name(assessment)} moves {difference.points:+.2f} points "
         f"({_interval(difference.interval)}p = {difference.p_value:.2g}, "
         f"paired over {assessment.groups.size:,} {assessment.groups.name})."
     )
@@ -127,7 +127,7 @@ def screen_lines(assessment: Assessment, fields: list[str]) -> Iterator[str]:
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{1000 * seconds:,.0f} ms" if math.isfinite(seconds) else f"over {SILENCE_SECONDS} s"
+    return f"{1000 * seconds:,.0f} ms" if math.isfinite(seconds) else "never"
 
 
 def _slice_line(each: Slice) -> str:
