@@ -16,7 +16,7 @@ from harken.search.ctc_beam import CtcBeam
 from harken.search.ctc_greedy import CtcGreedy
 from harken.search.ctc_prefix_scores import CtcPrefixScores
 from harken.search.scorers import NextTokens
-from harken.search.two_pass import rescoring
+from harken.search.two_pass import Rescoring
 from harken.text.units import BLANK, BOUNDARY
 
 seeds = st.integers(0, 10_000)
@@ -97,7 +97,7 @@ def test_rescoring_weighs_both_passes():
         return [np.array([float(s == [2]) for s in sentences]) for sentences in n_bests]
 
     for weight, expected in [(1.0, (2,)), (2.0, (1,))]:  # log(0.6 / 0.3) is 0.69
-        search = rescoring(CtcBeam(list, beam=3), likes_unit_2, weight)
+        search = Rescoring(CtcBeam(list, beam=3), likes_unit_2, weight)
         state = search.start()
         search.advance([state], [log_probs])
         assert units_of(search.partial(state)) == (1,)
@@ -155,7 +155,7 @@ def test_attention_search_finds_each_streams_best_sentence(seed, joint, exponent
         return total / (len(sentence) + 1) ** exponent + reward * 0.5 * len(covered)
 
     search = AttentionBeam(partial(Trigrams, tables), 100, list, joint, exponent, reward, 0.75)
-    for table, log_probs, found in zip(tables, posteriors, search(None, posteriors), strict=True):
+    for table, log_probs, found in zip(tables, posteriors, search(posteriors, [None] * 3), strict=True):
         tokens = found[0].tokens
         lengths = range(math.ceil(0.75 * len(log_probs)) + 1)
         sentences = [s for n in lengths for s in itertools.product([1, 3, 4], repeat=n)]

@@ -74,7 +74,7 @@ def test_label_looping_equals_a_loop_over_frames(variant, seed, cut, cap):
     head, scorer = make(**variant)
     utterances = [random_frames(seed + n, n) for n in (20, 3, 11)]
     search = TransducerGreedy(scorer, cap)
-    for frames, [(tokens, _)] in zip(
+    for frames, [(tokens, _, _)] in zip(
         utterances, search.finish(decode(search, utterances, cut)), strict=True
     ):
         units, times = [], []
@@ -106,7 +106,7 @@ def test_a_monotonic_beam_and_loss_agree_and_sum_to_one():
     frames, search = random_frames(0, 4), TransducerBeam(scorer, 5000, 3, True, margin=1e3)
     found = search.n_best(decode(search, [frames], 1)[0])
     assert np.logaddexp.reduce([h.score for h in found]) == pytest.approx(0, abs=1e-4)
-    for tokens, score in found[::5]:
+    for tokens, score, _ in found[::5]:
         assert score == pytest.approx(-loss_of(head, frames, [t.unit for t in tokens]), abs=1e-4)
 
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from harken.errors import HarkenError
 from harken.runtime.attention_scorers import SpellerSteps, TransformerSteps
@@ -12,11 +14,16 @@ from harken.runtime.scorers import DecoderRescorer, run_framewise
 from harken.runtime.search_options import Method, SearchOptions
 from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.base import Floats, Hypothesis, Search, Token
+from harken.search.confidence import Weighed
 from harken.search.ctc_greedy import CtcGreedy
 from harken.search.hotwords import Hotwords
 from harken.search.scorers import AttentionScorer, CtcScorer
 from harken.search.transducer_greedy import TransducerGreedy
-from harken.search.two_pass import NBestSearch, TwoPass, rescoring
+from harken.search.two_pass import Rescoring, TwoPass
+from harken.text.units import BLANK
+
+if TYPE_CHECKING:
+    from harken.search.fusion import Fusion
 
 # The builders import their searches, so that only those that use Numba wait for it to load.
 
@@ -37,38 +44,67 @@ class NoFirstPass:
         return [[Hypothesis([], 0.0)] for _ in states]
 
 
-def ctc_scorer(backend: Backend) -> CtcScorer:
+def ctc_scorer(backend: Backend, blank_penalty: float = 0.0) -> CtcScorer:
     backend.prepare("ctc")
-    return partial(run_framewise, backend, "ctc")
+    if not blank_penalty:
+        return partial(run_framewise, backend, "ctc")
+    penalties = np.zeros(len(backend.units), np.float32)
+    penalties[BLANK] = blank_penalty
+    return lambda frames: [rows - penalties for rows in run_framewise(backend, "ctc", frames)]
 
 
 def _ctc_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
-    return CtcGreedy(ctc_scorer(backend))
-
-
-def _ctc_beam(backend: Backend, options: SearchOptions) -> NBestSearch[Any]:
-    from harken.search.ctc_beam import CtcBeam
-
-    return CtcBeam(ctc_scorer(backend), options.beam)
+    _refuse_fusion(options)
+    return CtcGreedy(ctc_scorer(backend, options.blank_penalty))
 
 
 def _rnnt_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
+    _refuse_fusion(options)
     max_symbols = 1 if backend.spec.monotonic else options.max_symbols
     return TransducerGreedy(TransducerGraphs(backend, options.blank_penalty), max_symbols)
 
 
-def _rnnt_beam(backend: Backend, options: SearchOptions) -> NBestSearch[Any]:
+def _refuse_fusion(options: SearchOptions) -> None:
+    """The model's own language model is passed over, but never one that the user asked for."""
+    if asked := options.fused():
+        raise HarkenError(
+            f"--{asked[0].replace('_', '-')} needs a beam search, and {options.method} is none; "
+            "leave out --method"
+        )
+
+
+def _fused(
+    backend: Backend, options: SearchOptions, build: Callable[["Fusion"], Search[Any]]
+) -> Search[Any]:
+    from harken.runtime.fusions import fusions_of
+    from harken.search.second_lm import SecondLm
+
+    first, second = fusions_of(backend, options)
+    if second is None:
+        return build(first)
+    return SecondLm(build(first), second, 1.0 if first.lm is None else options.rescore_lm_weight)
+
+
+def _ctc_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
+    from harken.search.ctc_beam import CtcBeam
+
+    scorer = ctc_scorer(backend, options.blank_penalty)
+    return _fused(backend, options, lambda fusion: CtcBeam(scorer, options.beam, fusion=fusion))
+
+
+def _rnnt_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.transducer_beam import TransducerBeam
 
     scorer = TransducerGraphs(backend, options.blank_penalty)
-    return TransducerBeam(scorer, options.beam, options.max_symbols, backend.spec.monotonic)
+    settings = scorer, options.beam, options.max_symbols, backend.spec.monotonic
+    return _fused(backend, options, lambda fusion: TransducerBeam(*settings, fusion=fusion))
 
 
 def _rescore(backend: Backend, options: SearchOptions) -> Search[Any]:
     rescorer = DecoderRescorer(backend, options.reverse_weight)
     backend.prepare(rescorer.graph)
     first = _rnnt_beam if "joiner" in backend.spec.graphs else _ctc_beam
-    return rescoring(first(backend, options), rescorer, options.ctc_weight)
+    return Rescoring(first(backend, options), rescorer, options.ctc_weight)
 
 
 def attention_scorer(backend: Backend, options: SearchOptions) -> AttentionScorer:
@@ -89,7 +125,8 @@ def _attention(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.attention_beam import AttentionBeam
 
     ctc = ctc_scorer(backend) if "ctc" in backend.spec.graphs else None
-    second = AttentionBeam(
+    second = partial(
+        AttentionBeam,
         attention_scorer(backend, options),
         options.beam,
         ctc,
@@ -99,7 +136,7 @@ def _attention(backend: Backend, options: SearchOptions) -> Search[Any]:
         options.max_tokens_per_second * backend.spec.encoder.frame_seconds,
     )
     first: Search[Any] = CtcGreedy(ctc) if ctc else NoFirstPass()
-    return TwoPass(first, second)
+    return _fused(backend, options, lambda fusion: TwoPass(first, second(fusion)))
 
 
 class Builder(NamedTuple):
@@ -128,4 +165,5 @@ def build_search(backend: Backend, options: SearchOptions) -> Search[Any]:
     method = options.method or available[0]
     if method not in available:
         raise HarkenError(f"this model has no head for {method}; it has {', '.join(available)}")
-    return METHODS[method].build(backend, options)
+    search = METHODS[method].build(backend, options)
+    return search if method.endswith("greedy") else Weighed(search, backend.units)

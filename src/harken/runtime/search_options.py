@@ -54,8 +54,8 @@ class SearchOptions(Settings):
     """How much less likely, as a logarithm, a word is that the n-gram lacks."""
     rescore_lm: FileName | None = None
     """A second language model, which chooses among the final hypotheses."""
-    rescore_lm_weight: float = Field(0.3, ge=0, le=10)
-    """The weight of the second language model."""
+    rescore_lm_weight: float = Field(0.5, ge=0, le=1)
+    """The second language model's share of the weight, if there is a first one."""
     hotwords: FileOrPhrases | None = None
     """A file of phrases to favour, one a line, each with an optional weight."""
     hotword_weight: float = Field(1.0, ge=0, le=100)
@@ -81,6 +81,11 @@ class SearchOptions(Settings):
     language: Language | None = None
     """A code such as en or de, for a model of many languages. By default it is detected."""
 
+    def fused(self) -> list[str]:
+        """The options with which the user has asked for a language model or hotwords."""
+        given = {name: getattr(self, name) for name in FILE_OPTIONS}
+        return [name for name in given if given[name] and given[name] != OFF]
+
     def over(self, defaults: Mapping[str, Any]) -> Self:
         """The options that were given, and for the others a model's own defaults.
 
@@ -88,7 +93,7 @@ class SearchOptions(Settings):
         """
         given = self.model_dump(exclude_unset=True, exclude_none=True)
         own = {name: value for name, value in defaults.items() if name not in FILE_OPTIONS}
-        if any(given.get(name) not in (None, OFF) for name in FILE_OPTIONS):
+        if self.fused():
             if own.get("beam") == 1:
                 own["beam"] = FUSION_BEAM
             if "method" in own:

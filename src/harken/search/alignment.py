@@ -33,6 +33,20 @@ def best_path(log_probs: Floats, units: Sequence[int]) -> Integers | None:
     return _best_path(log_probs, states)
 
 
+def follow_attention(weights: Sequence[Floats]) -> list[int]:
+    """A frame for each token's attention weights: never going back, and together the heaviest.
+
+    A token that looks far ahead thus does not drag all the later ones with it.
+    """
+    totals: list[Floats] = []
+    for row in weights:
+        totals.append(row + (np.maximum.accumulate(totals[-1]) if totals else 0))
+    frames: list[int] = []
+    for total in reversed(totals):
+        frames.append(int(total[: frames[-1] + 1 if frames else None].argmax()))
+    return frames[::-1]
+
+
 def first_frames(path: Integers) -> Integers:
     return np.flatnonzero((path >= 0) & (np.diff(path, prepend=-1) != 0))
 

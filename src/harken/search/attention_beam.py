@@ -6,16 +6,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harken.search.alignment import force_align
-from harken.search.base import Array, Floats, Hypothesis, Integers, Token
+from harken.search.alignment import follow_attention, force_align
+from harken.search.base import Array, Floats, Hypothesis, Integers, Token, best_first
 from harken.search.ctc_prefix_scores import CtcPrefixScores
+from harken.search.fusion import NO_FUSION, Fusion, Trail
+from harken.search.hotwords import Hotwords
 from harken.search.scorers import AttentionScorer, CtcScorer
 from harken.text.units import BLANK, BOUNDARY
 
 # A frame counts as covered once it has had this much attention.
 COVERED = 0.5
-# Length and coverage can raise a score. A search goes on while this many tokens, at no cost,
-# would put an open hypothesis ahead.
+# Length, coverage and fusion can raise a score. A search goes on while this many tokens, at no
+# cost, would put an open hypothesis ahead.
 PATIENCE = 2
 
 
@@ -26,8 +28,8 @@ class Beams(NamedTuple):
     """From the start symbol on."""
     log_probs: Array
     """The decoder's, for each of the units."""
-    peaks: Integers
-    """The frame that each of the units attended to most."""
+    parents: Integers
+    """The place in the beam of the hypothesis that each of the units followed."""
     attended: Array
     """The sum of their attention weights, for each frame."""
 
@@ -36,10 +38,50 @@ class Beams(NamedTuple):
         start = np.full((streams, 1, 1), BOUNDARY)
         return cls(start, np.zeros(start.shape), 0 * start, np.zeros((streams, 1, frames)))
 
-    def tokens(self, stream: int, rank: int) -> list[Token]:
-        units, log_probs, peaks = (array[stream, rank, 1:] for array in self[:3])
-        frames = np.maximum.accumulate(peaks)
-        return list(map(Token, units.tolist(), frames.tolist(), np.exp(log_probs).tolist()))
+
+class Ended(NamedTuple):
+    score: float
+    fused: float
+    units: Integers
+    log_probs: Array
+    parents: Integers
+
+
+class Decoding:
+    """One utterance's part of a search."""
+
+    def __init__(self, fusion: Fusion, frames: int) -> None:
+        self.fusion, self.frames = fusion, frames
+        self.trails = [fusion.first]
+        self.attention: list[Floats] = []
+        """(beam, frames) for each step."""
+        self.ended: list[Ended] = []
+        self._longer: dict[tuple[int, int], Trail] = {}
+
+    def fuse(self, scores: Array, beam: int) -> Array:
+        """What is added to the scores (beam, units). Only the likelier units stay possible."""
+        count = min(2 * self.fusion.candidates(beam), scores.shape[1])
+        parents = np.arange(len(scores)).repeat(count).tolist()
+        units = _largest(scores, count).ravel().tolist()
+        trails = self.fusion.extend([self.trails[parent] for parent in parents], units)
+        self._longer = dict(zip(zip(parents, units, strict=True), trails, strict=True))
+        added = np.full(scores.shape, -np.inf)
+        added[parents, units] = [trail.score for trail in trails]
+        added[:, BOUNDARY] = self.fusion.ended(self.trails)
+        return added
+
+    def follow(self, parents: list[int], units: list[int]) -> list[Trail]:
+        pairs = zip(parents, units, strict=True)
+        return [self._longer.get(pair, self.fusion.first) for pair in pairs]
+
+    def hypothesis(self, ended: Ended, log_probs: Floats | None) -> Hypothesis:
+        """CTC's `log_probs` give better times than attention does."""
+        units = ended.units.tolist()
+        if log_probs is None or (frames := force_align(log_probs, units)) is None:
+            steps = zip(self.attention, ended.parents, strict=False)
+            frames = follow_attention([weights[parent, : self.frames] for weights, parent in steps])
+        tokens = list(map(Token, units, frames, np.exp(ended.log_probs).tolist()))
+        return Hypothesis(tokens, ended.score, ended.fused)
 
 
 @dataclass(frozen=True)
@@ -47,42 +89,56 @@ class AttentionBeam:
     scorer: AttentionScorer
     beam: int
     ctc: CtcScorer | None = None
-    """Gives the tokens better times than attention does, and with a weight joins in the scores."""
+    """Gives the tokens their times, and with a weight joins in the scores."""
     ctc_weight: float = 0.0
     length_exponent: float = 0.0
     coverage_weight: float = 0.0
     tokens_per_frame: float = 1.0
+    fusion: Fusion = NO_FUSION
 
-    def __call__(self, _: object, frames: Sequence[Floats]) -> list[list[Hypothesis]]:
-        return [[Hypothesis(tokens, 0.0)] for tokens in self._best(frames)]
+    def __call__(
+        self, frames: Sequence[Floats], hotwords: Sequence[Hotwords | None]
+    ) -> list[list[Hypothesis]]:
+        fusions = map(self.fusion.favouring, hotwords)
+        decodings = list(map(Decoding, fusions, map(len, frames)))
+        posteriors = self.ctc(frames) if self.ctc else []
+        self._search(frames, decodings, [CtcPrefixScores(p) for p in posteriors if self.ctc_weight])
+        return [
+            best_first(
+                decoding.hypothesis(ended, log_probs)
+                for ended in sorted(decoding.ended, key=lambda ended: -ended.score)[: self.beam]
+            )
+            or [Hypothesis([], -np.inf)]
+            for decoding, log_probs in zip(
+                decodings, posteriors or [None] * len(frames), strict=True
+            )
+        ]
 
-    def _best(self, frames: Sequence[Floats]) -> list[list[Token]]:
-        if self.ctc is None:
-            return self._search(frames, [])
-        posteriors = self.ctc(frames)
-        prefixes = [CtcPrefixScores(log_probs) for log_probs in posteriors if self.ctc_weight]
-        return list(map(_aligned, self._search(frames, prefixes), posteriors))
-
-    def _search(self, frames: Sequence[Floats], ctc: list[CtcPrefixScores]) -> list[list[Token]]:
+    def _search(
+        self, frames: Sequence[Floats], decodings: list[Decoding], ctc: list[CtcPrefixScores]
+    ) -> None:
         step = self.scorer(frames)
         limits = np.ceil([self.tokens_per_frame * len(utterance) for utterance in frames])
-        best: list[list[Token]] = [[] for _ in frames]
+        rises = PATIENCE * np.array([[decoding.fusion.rise] for decoding in decodings])
         best_scores = np.full(len(frames), -np.inf)
         rows = kept = np.arange(len(frames))
-        beams, parents = (
-            Beams.empty(len(rows), max(map(len, frames))),
-            np.zeros((len(rows), 1), int),
-        )
+        beams = Beams.empty(len(rows), max(map(len, frames)))
         while len(rows):
-            log_probs, attention = step(kept, parents, beams.units[..., -1])
+            log_probs, attention = step(kept, beams.parents[..., -1], beams.units[..., -1])
             scores = beams.log_probs.sum(axis=2, keepdims=True) + log_probs
             if ctc:
                 joint = np.array([ctc[row].next_scores() for row in rows])
                 scores += self.ctc_weight * (joint - scores)
+            scores[..., BLANK], fused = -np.inf, np.zeros(scores.shape[:2])
+            for stream, row in enumerate(rows):
+                decodings[row].attention.append(attention[stream])
+                if decodings[row].fusion:
+                    added = decodings[row].fuse(scores[stream], self.beam)
+                    scores[stream], fused[stream] = scores[stream] + added, added[:, BOUNDARY]
             length, attended = beams.units.shape[2], beams.attended + attention
 
             ended = self._rank(scores[..., BOUNDARY], length, _coverage(beams.attended))
-            scores[..., [BLANK, BOUNDARY]] = -np.inf
+            scores[..., BOUNDARY] = -np.inf
             coverage = _coverage(attended)
             ranks = self._rank(scores, length, coverage[..., None]).reshape(len(rows), -1)
             # Never so wide as to take in the blank or the end symbol.
@@ -93,24 +149,33 @@ class AttentionBeam:
             if width == self.beam:
                 weakest = np.take_along_axis(ranks, chosen, axis=1).min(axis=1)
                 ended[(ended < weakest[:, None]) & (length <= limits[rows, None])] = -np.inf
-            for stream in np.flatnonzero(ended.max(axis=1) > best_scores[rows]).tolist():
-                best_scores[rows[stream]] = ended[stream].max()
-                best[rows[stream]] = beams.tokens(stream, ended[stream].argmax())
+            for place in zip(*np.nonzero(ended > -np.inf), strict=True):
+                scored = float(ended[place]), float(self._rank(fused[place], length, 0.0))
+                history = (array[place][1:].copy() for array in beams[:3])
+                decodings[rows[place[0]]].ended.append(Ended(*scored, *history))
+            best_scores[rows] = np.maximum(best_scores[rows], ended.max(axis=1))
 
-            hopes = self._rank(scores.max(axis=2), length + PATIENCE, coverage + PATIENCE)
+            hopes = scores.max(axis=2) + rises[rows]
+            hopes = self._rank(hopes, length + PATIENCE, coverage + PATIENCE)
             kept = np.flatnonzero(
                 (hopes.max(axis=1) > best_scores[rows]) & (length <= limits[rows])
             )
             parents, units = np.divmod(chosen[kept], scores.shape[2])
             rows, origin = rows[kept], (kept[:, None], parents)
-            newest = units, log_probs[*origin, units], attention.argmax(axis=2)[origin]
+            newest = units, log_probs[*origin, units], parents
             grown = [np.dstack([old[origin], new]) for old, new in zip(beams, newest, strict=False)]
             beams = Beams(grown[0], grown[1], grown[2], attended[origin])
             for stream, row in enumerate(rows if ctc else ()):
                 ctc[row].extend(parents[stream], units[stream])
-        return best
+            self._follow([decodings[row] for row in rows], parents, units)
 
-    def _rank(self, scores: Array, length: int, coverage: Array) -> Array:
+    def _follow(self, decodings: list[Decoding], parents: Integers, units: Integers) -> None:
+        moves = map(Decoding.follow, decodings, parents.tolist(), units.tolist())
+        trails = self.fusion.predict([t for move in moves for t in move], units.ravel().tolist())
+        for stream, decoding in enumerate(decodings):
+            decoding.trails = trails[stream * units.shape[1] : (stream + 1) * units.shape[1]]
+
+    def _rank(self, scores: Array, length: int, coverage: Array | float) -> Array:
         ranks: Array = scores / length**self.length_exponent + self.coverage_weight * coverage
         return ranks
 
@@ -125,10 +190,3 @@ def _coverage(attended: Array) -> Array:
     """Each token adds up to 1 by attending to new frames, and nothing by looping over old ones."""
     coverage: Array = np.minimum(attended, COVERED).sum(axis=2)
     return coverage
-
-
-def _aligned(tokens: list[Token], log_probs: Floats) -> list[Token]:
-    frames = force_align(log_probs, [token.unit for token in tokens])
-    if frames is None:
-        return tokens
-    return [token._replace(frame=frame) for token, frame in zip(tokens, frames, strict=True)]

@@ -1,6 +1,6 @@
 """What every search offers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -21,11 +21,28 @@ class Token(NamedTuple):
     frame: int
     """Where it came out, counted from the start of the search."""
     probability: float
+    """In the best final hypothesis, it is the confidence."""
 
 
 class Hypothesis(NamedTuple):
     tokens: list[Token]
     score: float
+    """A log-probability, with what language models and hotwords add."""
+    fused: float = 0.0
+    """What they add."""
+
+    @property
+    def units(self) -> list[int]:
+        return [token.unit for token in self.tokens]
+
+
+def best_first(hypotheses: Iterable[Hypothesis]) -> list[Hypothesis]:
+    return sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)
+
+
+def only_hypothesis(tokens: list[Token]) -> list[Hypothesis]:
+    """The n-best list of a greedy search."""
+    return [Hypothesis(tokens, float(np.log([token.probability for token in tokens]).sum()))]
 
 
 class Search(Protocol[State]):

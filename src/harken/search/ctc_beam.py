@@ -1,50 +1,38 @@
 """CTC prefix beam search: sums over the alignments of each prefix."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from harken.search.base import Floats, Hypothesis, Token
+from harken.search.base import Array, Floats, Hypothesis, Token, best_first
+from harken.search.ctc_beam_kernel import MOST_CANDIDATES, NODE, PREFIX, Room, advance, trace
+from harken.search.fusion import NO_FUSION, Fusion, trails_of
 from harken.search.hotwords import Hotwords
-from harken.search.ranking import best_labels, keep_best
-from harken.search.scorers import CtcScorer
+from harken.search.reading import CONTEXT
+from harken.search.scorers import CtcScorer, Prediction
 from harken.text.units import BLANK
 
-Records = NDArray[Any]
-
-PREFIX = np.dtype(
-    [
-        ("node", np.int64),
-        ("hash", np.int64),
-        ("parent_hash", np.int64),
-        ("last", np.int64),
-        ("ends_in_blank", np.float64),
-        ("ends_in_label", np.float64),
-    ]
-)
-# Prefixes share their history as a tree of these; -1 is its root.
-NODE = np.dtype([("parent", np.int64), ("unit", np.int64), ("frame", np.int64), ("score", "f8")])
-HASH_MULTIPLIER = 6364136223846793005
+NO_SCORES = np.empty((0, 0), np.float32)
 
 
 @dataclass
 class BeamState:
-    prefixes: Records
-    """Best first."""
-    nodes: Records
+    fusion: Fusion
+    prefixes: Array
+    """Best first. The first `size` are in use."""
+    contexts: Array
+    nodes: Array
+    size: int = 1
     node_count: int = 0
     frames: int = 0
+    predictions: dict[int, Prediction] = field(default_factory=dict)
+    """A neural language model's, by each prefix's hash, in the prefixes' order."""
 
-    def hypothesis(self, rank: int) -> Hypothesis:
-        prefix = self.prefixes[rank]
-        path = _path(self.nodes, prefix["node"]).tolist()
-        tokens = [Token(unit, frame, math.exp(score)) for _, unit, frame, score in path]
-        return Hypothesis(tokens, np.logaddexp(prefix["ends_in_blank"], prefix["ends_in_label"]))
+    def tokens(self, rank: int) -> list[Token]:
+        path = np.empty(self.frames, NODE)
+        path = path[trace(self.nodes, int(self.prefixes["node"][rank]), path) :]
+        return list(map(Token._make, path[["unit", "frame", "probability"]].tolist()))
 
 
 @dataclass(frozen=True)
@@ -53,117 +41,73 @@ class CtcBeam:
     beam: int
     margin: float = 12.0
     """Units and prefixes this far below the best log-probability are dropped."""
+    fusion: Fusion = NO_FUSION
 
     def start(self, hotwords: Hotwords | None = None) -> BeamState:
-        empty_prefix = np.array([(-1, 1, 0, BLANK, 0.0, -np.inf)], PREFIX)
-        return BeamState(empty_prefix, np.empty(0, NODE))
+        fusion = self.fusion.favouring(hotwords)
+        prefixes = np.empty(self.beam, PREFIX)
+        prefixes[0] = (-1, 1, 0, BLANK, 0.0, -np.inf, 0.0, 0, 0)
+        contexts = np.frombuffer(bytearray(fusion.first.context * self.beam), CONTEXT)
+        state = BeamState(fusion, prefixes, contexts, np.empty(0, NODE))
+        if fusion.first.prediction:
+            state.predictions[1] = fusion.first.prediction
+        return state
 
     def advance(self, states: Sequence[BeamState], frames: Sequence[Floats]) -> None:
-        for state, log_probs in zip(states, self.scorer(frames), strict=True):
-            needed = state.node_count + self.beam * len(log_probs)
-            if needed > len(state.nodes):
-                state.nodes = np.concatenate([state.nodes, np.empty(needed, NODE)])
-            state.prefixes, state.node_count = _advance(
-                state.prefixes,
-                state.nodes,
-                state.node_count,
-                log_probs,
-                state.frames,
-                self.beam,
-                self.margin,
-            )
-            state.frames += len(log_probs)
+        streams = list(zip(states, self.scorer(frames), strict=True))
+        if self.fusion.first.prediction is None:
+            for state, log_probs in streams:
+                self._advance(state, log_probs, NO_SCORES)
+            return
+        for time in range(max(map(len, frames))):
+            streams = [(state, rows) for state, rows in streams if time < len(rows)]
+            for state, rows in streams:
+                scores = np.array([prediction.output for prediction in state.predictions.values()])
+                self._advance(state, rows[time : time + 1], scores)
+            self._predict([state for state, _ in streams])
+
+    def _advance(self, state: BeamState, log_probs: Floats, neural: Floats) -> None:
+        beam, fusion = self.beam, state.fusion
+        if (needed := state.node_count + beam * len(log_probs)) > len(state.nodes):
+            old, state.nodes = state.nodes, np.empty(needed + state.node_count, NODE)
+            state.nodes[: state.node_count] = old[: state.node_count]
+        units = min(fusion.candidates(beam), MOST_CANDIDATES)
+        room = Room(
+            *(np.empty(beam + 1, PREFIX), np.empty(beam + 1, CONTEXT)),
+            *(np.empty(beam), np.empty(beam, np.int64), np.empty(units), np.empty(units, np.int64)),
+        )
+        state.size, state.node_count = advance(
+            *(state.prefixes, state.contexts, state.size, state.nodes, state.node_count),
+            *(log_probs, state.frames, float(self.margin), room),
+            *(fusion.tables, fusion.rise if fusion else -1.0, neural),
+        )
+        state.frames += len(log_probs)
+
+    def _predict(self, states: Sequence[BeamState]) -> None:
+        """One call of the neural language model, for the new prefixes of all the streams."""
+        new = []
+        for state in states:
+            known, state.predictions = state.predictions, {}
+            prefixes = state.prefixes[: state.size][["hash", "parent_hash", "last"]]
+            for own, parent, unit in prefixes.tolist():
+                state.predictions[own] = known.get(own) or known[parent]
+                if own not in known:
+                    new.append((state.predictions, own, unit))
+        updated = self.fusion.step([table[own] for table, own, _ in new], [u for *_, u in new])
+        for (table, own, _), prediction in zip(new, updated, strict=True):
+            table[own] = prediction
 
     def partial(self, state: BeamState) -> list[Token]:
-        return state.hypothesis(0).tokens
+        return state.tokens(0)
 
     def finish(self, states: Sequence[BeamState]) -> list[list[Hypothesis]]:
         return [self.n_best(state) for state in states]
 
     def n_best(self, state: BeamState) -> list[Hypothesis]:
-        return [state.hypothesis(rank) for rank in range(len(state.prefixes))]
-
-
-@numba.njit(cache=True, nogil=True)
-def _path(nodes: Records, node: int) -> Records:
-    length, walker = 0, node
-    while walker >= 0:
-        length, walker = length + 1, nodes[walker]["parent"]
-    path = np.empty(length, NODE)
-    for index in range(length - 1, -1, -1):
-        path[index] = nodes[node]
-        node = nodes[node]["parent"]
-    return path
-
-
-@numba.njit(cache=True, nogil=True)
-def _advance(
-    start: Records,
-    nodes: Records,
-    node_count: int,
-    log_probs: Floats,
-    first_frame: int,
-    beam: int,
-    margin: float,
-) -> tuple[Records, int]:
-    prefixes, size = np.empty(beam, PREFIX), len(start)
-    for index in range(size):
-        prefixes[index] = start[index]
-    candidates = np.empty(beam * (beam + 1), PREFIX)
-    # A candidate that gains its last unit in this frame still points at its parent's node.
-    grows = np.empty(len(candidates), np.bool_)
-    scores, units, ranking = np.empty(beam), np.empty(beam, np.int64), np.empty(beam, np.int64)
-    for time in range(len(log_probs)):
-        row = log_probs[time]
-        unit_count = best_labels(row, margin, scores, units)
-        for index in range(size):
-            prefix, same = prefixes[index], candidates[index]
-            candidates[index], grows[index] = prefix, False
-            total = np.logaddexp(prefix["ends_in_blank"], prefix["ends_in_label"])
-            same["ends_in_blank"] = total + row[BLANK]
-            same["ends_in_label"] += row[prefix["last"]]
-
-        count = size
-        for index in range(size):
-            prefix = prefixes[index]
-            total = np.logaddexp(prefix["ends_in_blank"], prefix["ends_in_label"])
-            for unit in units[:unit_count]:
-                score = row[unit] + (prefix["ends_in_blank"] if unit == prefix["last"] else total)
-                place = 0
-                while place < size and not (
-                    prefixes[place]["parent_hash"] == prefix["hash"]
-                    and prefixes[place]["last"] == unit
-                ):
-                    place += 1
-                if place == size:
-                    place, count = count, count + 1
-                    new = candidates[place]
-                    mixed = (prefix["hash"] + unit) * HASH_MULTIPLIER
-                    new["hash"] = mixed ^ (mixed >> 29)
-                    new["parent_hash"], new["last"] = prefix["hash"], unit
-                    new["ends_in_blank"] = new["ends_in_label"] = -np.inf
-                longer = candidates[place]
-                # The unit's time is that of the way to it that weighs most.
-                if score >= max(longer["ends_in_blank"], longer["ends_in_label"]):
-                    longer["node"], grows[place] = prefix["node"], True
-                longer["ends_in_label"] = np.logaddexp(longer["ends_in_label"], score)
-
-        size = 0
-        for index in range(count):
-            candidate = candidates[index]
-            total = np.logaddexp(candidate["ends_in_blank"], candidate["ends_in_label"])
-            size = keep_best(scores, ranking, size, total, index)
-        while size > 1 and not scores[size - 1] > scores[0] - margin:
-            size -= 1
-        for index in range(size):
-            prefixes[index] = candidates[ranking[index]]
-            prefix = prefixes[index]
-            if grows[ranking[index]]:
-                node = nodes[node_count]
-                node["parent"], node["unit"] = prefix["node"], prefix["last"]
-                node["frame"], node["score"] = first_frame + time, row[prefix["last"]]
-                prefix["node"], node_count = node_count, node_count + 1
-            elif prefix["ends_in_label"] > prefix["ends_in_blank"]:
-                node = nodes[prefix["node"]]
-                node["score"] = max(node["score"], row[prefix["last"]])
-    return prefixes[:size], node_count
+        predictions = [*state.predictions.values()] or [None] * state.size
+        added = state.fusion.ended(trails_of(state.contexts[: state.size], predictions))
+        totals = state.prefixes["total"].tolist()
+        return best_first(
+            Hypothesis(state.tokens(rank), totals[rank] + fused, fused)
+            for rank, fused in enumerate(added)
+        )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harken.search.base import Floats, Hypothesis, Token
-from harken.search.hotwords import Hotwords
+from harken.search.base import Floats, Hypothesis, Token, only_hypothesis
+from harken.search.hotwords import Hotwords, refuse_hotwords
 from harken.search.scorers import CtcScorer
 from harken.text.units import BLANK
 
@@ -22,6 +22,7 @@ class CtcGreedy:
     scorer: CtcScorer
 
     def start(self, hotwords: Hotwords | None = None) -> GreedyState:
+        refuse_hotwords(hotwords)
         return GreedyState()
 
     def advance(self, states: Sequence[GreedyState], frames: Sequence[Floats]) -> None:
@@ -40,4 +41,4 @@ class CtcGreedy:
         return list(state.tokens)
 
     def finish(self, states: Sequence[GreedyState]) -> list[list[Hypothesis]]:
-        return [[Hypothesis(state.tokens, 0.0)] for state in states]
+        return [only_hypothesis(state.tokens) for state in states]

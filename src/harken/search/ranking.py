@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from harken.search.base import Floats, Integers
+from harken.search.compiling import kernel, subroutine
 from harken.text.units import BLANK
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine
 def keep_best(scores: NDArray[Any], items: Integers, count: int, score: float, item: int) -> int:
     """Insert into arrays that hold the best `count` items so far, in order; return the count."""
     if count == len(scores) and score <= scores[-1]:
@@ -23,10 +23,10 @@ def keep_best(scores: NDArray[Any], items: Integers, count: int, score: float, i
     return min(count + 1, len(scores))
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine
 def best_labels(row: Floats, margin: float, scores: NDArray[Any], units: Integers) -> int:
     """Fill the arrays with the best units other than the blank; return how many are in `margin`."""
-    floor, count = row[BLANK] - margin, 0
+    floor, count = row[BLANK] - margin, np.int64(0)
     for unit in range(BLANK + 1, len(row)):
         if row[unit] > floor:
             count = keep_best(scores, units, count, row[unit], unit)
@@ -36,13 +36,18 @@ def best_labels(row: Floats, margin: float, scores: NDArray[Any], units: Integer
     return count
 
 
-@numba.njit(cache=True, nogil=True)
 def best_labels_of_rows(log_probs: Floats, margin: float, count: int) -> tuple[Floats, Integers]:
     """Both (rows, count), best first. Unused places score minus infinity."""
     scores = np.empty((len(log_probs), count), np.float32)
     units = np.zeros((len(log_probs), count), np.int64)
-    for index in range(len(log_probs)):
-        scores[
-            index, best_labels(log_probs[index], margin, scores[index], units[index]) :
-        ] = -np.inf
+    _fill_rows(log_probs, float(margin), scores, units)
     return scores, units
+
+
+@kernel()
+def _fill_rows(log_probs: Floats, margin: float, scores: Floats, units: Integers) -> None:
+    for row in range(len(log_probs)):
+        for place in range(
+            best_labels(log_probs[row], margin, scores[row], units[row]), scores.shape[1]
+        ):
+            scores[row, place] = -np.inf

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harken.search.base import Floats, Hypothesis, Token
-from harken.search.hotwords import Hotwords
+from harken.search.base import Floats, Hypothesis, Token, only_hypothesis
+from harken.search.hotwords import Hotwords, refuse_hotwords
 from harken.search.scorers import Prediction, TransducerScorer
 from harken.text.units import BLANK
 
@@ -30,6 +30,7 @@ class TransducerGreedy:
     max_symbols: int
 
     def start(self, hotwords: Hotwords | None = None) -> GreedyState:
+        refuse_hotwords(hotwords)
         return GreedyState(self.scorer.first)
 
     def advance(self, states: Sequence[GreedyState], frames: Sequence[Floats]) -> None:
@@ -63,4 +64,4 @@ class TransducerGreedy:
         return list(state.tokens)
 
     def finish(self, states: Sequence[GreedyState]) -> list[list[Hypothesis]]:
-        return [[Hypothesis(state.tokens, 0.0)] for state in states]
+        return [only_hypothesis(state.tokens) for state in states]

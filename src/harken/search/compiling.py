@@ -1,0 +1,37 @@
+"""Numba's decorator, with a cache that cannot go stale."""
+
+import inspect
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(*callees: Callable[..., Any]) -> Callable[[Function], Function]:
+    """For a function that Python calls. It allocates nothing, so no references are counted.
+
+    Numba watches only the kernel's own file. `callees` names a function of each other file whose
+    code is compiled into it, and a digest of those files becomes part of its name in the cache.
+    """
+
+    def decorate(function: Function) -> Function:
+        files = [Path(inspect.getfile(inspect.unwrap(f))) for f in (function, *callees)]
+        sources = b"".join(file.read_bytes() for file in files if file.is_file())
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+        options: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+        try:
+            return cast(Function, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+            return cast(Function, numba.njit(**options)(function))
+
+    return decorate
+
+
+def subroutine(function: Function) -> Function:
+    """For a function that only kernels call. Having no way in from Python, it compiles sooner."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(_nrt=False, error_model="numpy", **options)(function))

@@ -1,0 +1,168 @@
+"""The compiled loop of the CTC prefix beam search."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harken.lm.trie import score as ngram_score
+from harken.search.base import Array, Floats
+from harken.search.compiling import kernel, subroutine
+from harken.search.ranking import best_labels, keep_best
+from harken.search.reading import Tables, read_unit
+from harken.text.units import BLANK
+
+PREFIX = np.dtype(
+    [
+        ("node", np.int64),
+        ("hash", np.int64),
+        ("parent_hash", np.int64),
+        ("last", np.int64),
+        ("ends_in_blank", np.float64),
+        ("ends_in_label", np.float64),
+        ("total", np.float64),
+        # Within a frame: a bit for each candidate unit that leads to a prefix in the beam,
+        ("taken", np.int64),
+        # and whether it gains its last unit now, and so still points at its parent's node.
+        ("grows", np.int64),
+    ]
+)
+# Prefixes share their history as a tree of these; -1 is its root.
+NODE = np.dtype([("parent", "i4"), ("unit", "i4"), ("frame", "i4"), ("probability", "f4")])
+HASH_MULTIPLIER = 6364136223846793005
+MOST_CANDIDATES = 63
+
+
+class Room(NamedTuple):
+    """Working space. Each array has a place for the beam and one more, unless it says otherwise."""
+
+    prefixes: Array
+    contexts: Array
+    scores: Array
+    """Just the beam."""
+    ranking: Array
+    unit_scores: Array
+    """One for each candidate unit."""
+    units: Array
+
+
+@subroutine
+def _log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
+
+
+@subroutine
+def _stay(prefixes: Array, size: int, row: Floats, room: Room, unit_count: int) -> None:
+    """Put the beam's prefixes into the room, each with the ways to it that this frame adds."""
+    for index in range(size):
+        room.prefixes[index] = prefixes[index]
+        prefixes[index].taken = room.prefixes[index].grows = 0
+    for index in range(size):
+        prefix = room.prefixes[index]
+        prefix.ends_in_blank = prefix.total + row[BLANK]
+        prefix.ends_in_label += row[prefix.last]
+        for choice in range(unit_count):
+            for origin in range(size if room.units[choice] == prefix.last else 0):
+                parent = prefixes[origin]
+                if parent.hash == prefix.parent_hash:
+                    parent.taken |= 1 << choice
+                    score = parent.ends_in_blank if parent.last == prefix.last else parent.total
+                    score += row[prefix.last]
+                    # The unit's time is that of the way to it that weighs most.
+                    if score >= max(prefix.ends_in_blank, prefix.ends_in_label):
+                        prefix.node, prefix.grows = parent.node, 1
+                    prefix.ends_in_label = _log_add(prefix.ends_in_label, score)
+                    break
+        prefix.total = _log_add(prefix.ends_in_blank, prefix.ends_in_label)
+
+
+@subroutine
+def _grow(new: Any, parent: Any, unit: int, score: float) -> None:
+    mixed = (parent.hash + unit) * HASH_MULTIPLIER
+    new.hash, new.parent_hash, new.last = mixed ^ (mixed >> 29), parent.hash, unit
+    new.ends_in_blank, new.ends_in_label, new.total = -math.inf, score, score
+    new.node, new.grows = parent.node, 1
+
+
+@kernel(keep_best, read_unit, ngram_score)
+def advance(
+    prefixes: Array,
+    contexts: Array,
+    size: int,
+    nodes: Array,
+    node_count: int,
+    log_probs: Floats,
+    first_frame: int,
+    margin: float,
+    room: Room,
+    tables: Tables,
+    rise: float,
+    neural: Floats,
+) -> tuple[int, int]:
+    """Changes the first `size` prefixes and their contexts; returns the new size and node count.
+
+    `rise` is negative where there is nothing to fuse. `neural` is empty, or for a single frame has
+    a neural language model's scores (prefixes, units).
+    """
+    scores, ranking, beam = room.scores, room.ranking, len(room.scores)
+    for time in range(len(log_probs)):
+        row = log_probs[time]
+        unit_count = best_labels(row, margin, room.unit_scores, room.units)
+        _stay(prefixes, size, row, room, unit_count)
+        count = np.int64(0)
+        for index in range(size):
+            room.contexts[index] = contexts[index]
+            score = room.prefixes[index].total + contexts[index].score
+            count = keep_best(scores, ranking, count, score, index)
+
+        free = size
+        for index in range(size):
+            parent = prefixes[index]
+            hope = parent.total + contexts[index].score + max(rise, 0.0)
+            for choice in range(unit_count):
+                unit = room.units[choice]
+                floor = max(scores[0] - margin, scores[-1] if count == beam else -math.inf)
+                if hope + row[unit] <= floor:
+                    break
+                if parent.taken >> choice & 1:
+                    continue
+                score = row[unit] + (parent.ends_in_blank if unit == parent.last else parent.total)
+                room.contexts[free] = contexts[index]
+                if len(neural):
+                    room.contexts[free].settled += neural[index, unit]
+                if rise >= 0:
+                    read_unit(tables, room.contexts[free], unit)
+                fused = score + room.contexts[free].score
+                if fused > floor:
+                    _grow(room.prefixes[free], parent, unit, score)
+                    used, free = free, ranking[beam - 1] if count == beam else count + 1
+                    count = keep_best(scores, ranking, count, fused, used)
+
+        size = count
+        while size > 1 and not scores[size - 1] > scores[0] - margin:
+            size -= 1
+        for index in range(size):
+            prefixes[index] = room.prefixes[ranking[index]]
+            contexts[index] = room.contexts[ranking[index]]
+            prefix = prefixes[index]
+            if prefix.grows:
+                node = nodes[node_count]
+                node.parent, node.unit, node.frame = prefix.node, prefix.last, first_frame + time
+                node.probability = math.exp(row[prefix.last])
+                prefix.node, node_count = node_count, node_count + 1
+            elif prefix.ends_in_label > prefix.ends_in_blank:
+                node = nodes[prefix.node]
+                node.probability = max(node.probability, math.exp(row[prefix.last]))
+    return size, node_count
+
+
+@kernel()
+def trace(nodes: Array, node: int, path: Array) -> int:
+    """Fill the end of `path` with the nodes up to that one; return where they begin."""
+    first = len(path)
+    while node >= 0:
+        first -= 1
+        path[first] = nodes[node]
+        node = np.int64(nodes[node].parent)
+    return first

@@ -1,0 +1,49 @@
+"""Reads a file of hotwords: a phrase a line, and after a tab or a colon its weight."""
+
+import re
+from pathlib import Path
+
+from harken.errors import HarkenError
+from harken.storage import read_lines
+
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)"
+# Between two digits, a comma or a colon belongs to the phrase: 1,000 and 10:30.
+SEPARATOR = r"[\t;|=]|(?<!\d)[,:\uff0c\uff1a]|[,:]\s"
+WEIGHTED = re.compile(rf"(.*?)(?:{SEPARATOR})[\s\"]*({NUMBER})[\s\"]*")
+BETWEEN_PHRASES = re.compile(r"[\t;|\u3001\uff0c\uff1b]|(?<!\d),|,(?!\d)")
+ENDS_IN_NUMBER = re.compile(rf".*(?:\s|\d,){NUMBER}")
+BULLET = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
+HEADER = re.compile(
+    r"(?:hot ?|key ?)?(?:word|phrase|term|name|text)s?\W+(?:weight|boost|score)s?\W*", re.I
+)
+LONGEST_LINE = 10_000
+
+
+def read_hotwords(path: Path, most: int) -> list[tuple[str, float]]:
+    """Phrases with their weights. It stops reading once there are more than `most`."""
+    phrases: list[tuple[str, float]] = []
+    bare, weighted = [], False
+    for number, written in enumerate(read_lines(path), 1):
+        if len(written) > LONGEST_LINE:
+            raise HarkenError(f"{path}:{number}: the line is too long; put one phrase on a line")
+        line = BULLET.sub("", written.strip().rstrip(",;|\t "))
+        if not line or line.startswith("#"):
+            continue
+        if not weighted and HEADER.fullmatch(line.lstrip('"')):
+            phrases, bare = [], []  # What stood above the header was a title.
+            continue
+        weight = 1.0
+        if match := WEIGHTED.fullmatch(line):
+            line, weight, weighted = match[1], float(match[2].replace(",", ".")), True
+        else:
+            bare.append(line)
+        parts = (part.strip(' "') for part in BETWEEN_PHRASES.split(line))
+        phrases += [(part, weight) for part in parts if part]
+        if len(phrases) > most:
+            break
+    if not weighted and len(bare) > 1 and all(map(ENDS_IN_NUMBER.fullmatch, bare)):
+        raise HarkenError(
+            f"{path}: every line ends in a number, as in '{bare[0]}'. If those are weights, put a "
+            "tab or ' :' before them; if they are spoken, end a line with ' :1'"
+        )
+    return phrases

@@ -1,0 +1,174 @@
+"""Reads one more unit of a hypothesis, and scores it with the n-gram and the hotwords.
+
+The score of an unfinished word or phrase is an estimate, which is made anew after every unit. So
+hypotheses compete fairly within a word, and a match that fails leaves nothing behind.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harken.lm.trie import score as ngram_score
+from harken.search.base import Array
+from harken.search.compiling import kernel, subroutine
+from harken.search.trie import NOWHERE, ROOT
+from harken.text.units import BLANK
+
+END = BLANK
+"""Read as a unit, it ends the sentence."""
+SPACE = ord(" ")
+AFTER_SPACE, IN_WORD, IN_CHARACTER = range(3)
+# What a word that the n-gram lacks costs for each of its bytes, besides the penalty.
+UNKNOWN_BYTE = 1.5
+# A hotword is at least this likely, as a logarithm, whatever the n-gram makes of it.
+HOTWORD_FLOOR = -12.0
+# Text without spaces has many divisions into words. The best one is followed for each place at
+# which the unfinished word may have begun, up to this many.
+DIVISIONS = 4
+
+CONTEXT = np.dtype(
+    [
+        ("score", np.float64),  # All that is added to the model's score, estimates included.
+        ("settled", np.float64),  # The part of it that is neither an estimate nor the n-gram's.
+        ("match", np.int64),  # A node of the hotwords.
+        ("place", np.int64),
+        ("divisions", np.int64),
+        # For each division: the n-gram's log-probability and state after its finished words, and
+        # the unfinished word's node in the lexicon and its length.
+        ("past", np.float64, DIVISIONS),
+        ("history", np.int64, DIVISIONS),
+        ("node", np.int64, DIVISIONS),
+        ("length", np.int64, DIVISIONS),
+    ]
+)
+
+
+class Tables(NamedTuple):
+    letters: Array
+    starts: Array
+    hotwords: Array
+    ngram: tuple[Array, ...]
+    lexicon: Array
+    """For an n-gram over words; otherwise empty."""
+    unit_ids: Array
+    """For an n-gram over units; otherwise empty."""
+    unknown_id: int
+    end_id: int
+    unknown_shift: float
+    """Added to the n-gram's score for <unk>."""
+    lm_weight: float
+    word_bonus: float
+    hotword_weight: float
+
+
+@subroutine
+def _child(nodes: Array, node: int, byte: int) -> int:
+    first = nodes[node].first_child
+    for child in range(first, first + nodes[node].children):
+        if nodes[child].label == byte:
+            return child
+    return NOWHERE
+
+
+@subroutine
+def _match(tables: Tables, context: Any, byte: int) -> None:
+    while True:
+        child = _child(tables.hotwords, context.match, byte)
+        if child != NOWHERE or context.match == ROOT:
+            break
+        context.match = tables.hotwords[context.match].fallback
+    context.match = ROOT if child == NOWHERE else child
+    context.settled += tables.hotword_weight * tables.hotwords[context.match].reward
+
+
+@subroutine
+def _as_word(tables: Tables, context: Any, division: int) -> tuple[float, int]:
+    """The unfinished word's log-probability if it ends here, and the n-gram's state after it."""
+    node, history = context.node[division], context.history[division]
+    if node != NOWHERE and tables.lexicon[node].word >= 0:
+        score, after = ngram_score(tables.ngram, history, np.int64(tables.lexicon[node].word))
+        return np.float64(score), np.int64(after)
+    score, after = ngram_score(tables.ngram, history, tables.unknown_id)
+    return score + tables.unknown_shift - UNKNOWN_BYTE * context.length[division], np.int64(after)
+
+
+@subroutine
+def _floor(tables: Tables, context: Any, division: int) -> float:
+    match = tables.hotwords[context.match]
+    covered = match.advance + match.reward > 0 and match.depth > context.length[division]
+    return HOTWORD_FLOOR if covered and tables.hotword_weight > 0 else -math.inf
+
+
+@subroutine
+def _end_word(tables: Tables, context: Any, may_go_on: bool) -> None:
+    """The best division that ends a word here joins those whose word may still go on."""
+    best, history, kept = -math.inf, np.int64(0), np.int64(0)
+    for division in range(context.divisions):
+        score, after = _as_word(tables, context, division)
+        score = context.past[division] + max(score, _floor(tables, context, division))
+        if score > best:
+            best, history = score, after
+        node = context.node[division]
+        if may_go_on and kept < DIVISIONS - 1 and node != NOWHERE and tables.lexicon[node].children:
+            context.past[kept] = context.past[division]
+            context.history[kept] = context.history[division]
+            context.node[kept], context.length[kept] = node, context.length[division]
+            kept += 1
+    context.past[kept], context.history[kept] = best, history
+    context.node[kept], context.length[kept], context.divisions = ROOT, 0, kept + 1
+
+
+@subroutine
+def _estimate(tables: Tables, context: Any) -> float:
+    """The n-gram's log-probability, with an unfinished word counted as all it may become."""
+    best = -math.inf
+    for division in range(context.divisions):
+        score, node = 0.0, context.node[division]
+        if context.length[division]:
+            score = _as_word(tables, context, division)[0]
+            score = max(score, _floor(tables, context, division))
+            if node != NOWHERE:
+                score = max(score, np.float64(tables.lexicon[node].longer))
+        best = max(best, context.past[division] + score)
+    return best
+
+
+@subroutine
+def read_unit(tables: Tables, context: Any, unit: int) -> None:
+    """Changes `context`."""
+    over_words = len(tables.lexicon) > 0
+    for index in range(tables.starts[unit], tables.starts[unit + 1]):
+        byte = np.int64(tables.letters[index])
+        if byte & 0xC0 != 0x80:  # It begins a character.
+            unspaced = 0xE3 <= byte <= 0xE9 or byte == 0xF0
+            place = AFTER_SPACE if byte == SPACE else IN_CHARACTER if unspaced else IN_WORD
+            if place != IN_WORD or context.place != IN_WORD:
+                if context.place != AFTER_SPACE:
+                    _match(tables, context, np.int64(SPACE))
+                    if over_words:
+                        _end_word(tables, context, place != AFTER_SPACE)
+                if place != AFTER_SPACE:
+                    context.settled += tables.word_bonus
+            context.place = place
+        if byte != SPACE:
+            _match(tables, context, byte)
+            for division in range(context.divisions if over_words else 0):
+                context.length[division] += 1
+                if context.node[division] != NOWHERE:
+                    context.node[division] = _child(tables.lexicon, context.node[division], byte)
+    if len(tables.unit_ids) or (over_words and unit == END):
+        word = tables.end_id if unit == END else np.int64(tables.unit_ids[unit])
+        score, context.history[0] = ngram_score(tables.ngram, context.history[0], word)
+        context.past[0] += score + (tables.unknown_shift if word == tables.unknown_id else 0.0)
+    language = _estimate(tables, context) if over_words else context.past[0]
+    context.score = context.settled + tables.lm_weight * language
+    if unit != END:
+        context.score += tables.hotword_weight * tables.hotwords[context.match].advance
+
+
+@kernel(ngram_score)
+def read_units(tables: Tables, contexts: Array, units: Array) -> None:
+    """A unit for each context, or all of them in turn for a single one."""
+    for index in range(len(units)):
+        read_unit(tables, contexts[min(index, len(contexts) - 1)], units[index])

@@ -1,0 +1,43 @@
+"""Units as the bytes that they spell.
+
+Hotwords and word n-grams read these bytes, so it does not matter which of a word's many
+sequences of units a search takes.
+"""
+
+import re
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from harken.search.base import Array
+from harken.text.units import SPECIAL_SYMBOLS, WORD_START, Units
+
+PUNCTUATION = re.compile(
+    r'[.,!?;:"()\[\]\-\u00a1\u00ab\u00bb\u00bf\u2013\u2014\u201c-\u201e\u2026'
+    r"\u3001\u3002\u300a-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]"
+)
+
+
+def folded(text: str) -> str:
+    """The same for any letter case, and with spaces for punctuation."""
+    return PUNCTUATION.sub(" ", text.casefold().replace("\u2019", "'"))
+
+
+class Spellings(NamedTuple):
+    letters: Array
+    """The bytes of all the units, in UTF-8."""
+    starts: Array
+    """Where each unit's begin, and then where the last one's end."""
+
+    @classmethod
+    def of(cls, units: Units) -> Self:
+        special = len(SPECIAL_SYMBOLS)
+        texts = [symbol.replace("\n", " ") for symbol in units.symbols[special:]]
+        # No search appends the blank, so it stands for the space that ends a sentence.
+        text = " " + "\n" * special + "\n".join([*texts, ""])
+        if units.kind == "bytes":  # A part of a character passes through unchanged.
+            text = text.encode("latin-1").decode(errors="surrogateescape")
+        text = folded(text.replace(WORD_START, " "))
+        data = np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)
+        stops = np.flatnonzero(data == ord("\n"))
+        return cls(data[data != ord("\n")], np.append(0, stops - np.arange(len(stops))))
