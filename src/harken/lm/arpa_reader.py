@@ -15,7 +15,7 @@ from harken.lm.container import first_bytes
 from harken.lm.levels import MAX_NGRAMS, MAX_ORDER, BackoffModel
 from harken.lm.listing import NEVER, Listed, linked, with_markers
 from harken.progress import OnProgress, quietly
-from harken.storage import read_lines
+from harken.storage import DEFAULT_ENCODING, read_lines
 from harken.text.normaliser import VERBATIM, TextNormaliser
 
 KENLM_BINARY = b"mmap lm "
@@ -48,13 +48,17 @@ def read_arpa(
         raise HarkenError(f"{path}: {error}") from None
 
 
-def is_arpa(path: Path) -> bool:
-    return first_bytes(path).startswith(KENLM_BINARY) or _Reader(path).find_start()
+def is_arpa(path: Path, encoding: str = DEFAULT_ENCODING) -> bool:
+    """Or KenLM's binary form of one. What is wrong with any other file is for its reader to say."""
+    try:
+        return first_bytes(path).startswith(KENLM_BINARY) or _Reader(path, encoding).find_start()
+    except HarkenError:
+        return False
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path, self._lines = path, read_lines(path)
+    def __init__(self, path: Path, encoding: str = DEFAULT_ENCODING) -> None:
+        self._path, self._lines = path, read_lines(path, encoding)
         self._number, self._line = 0, ""
         self.ids: dict[bytes, int] = {}
 

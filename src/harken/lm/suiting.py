@@ -33,6 +33,10 @@ def unit_words(vocabulary: Vocabulary, units: Units) -> list[str]:
     return [space if own_space and name == WORD_START else name for name in unit_names(units)]
 
 
+def letters_of(units: Units) -> set[str]:
+    return set("".join(units.symbols[len(SPECIAL_SYMBOLS) :]))
+
+
 def is_over_units(vocabulary: Vocabulary, over: Over | None, units: Units, path: Path) -> bool:
     """Refuses a model that could only harm the recogniser, judging by its likeliest words."""
     count = min(SAMPLED_WORDS, len(vocabulary))
@@ -53,7 +57,7 @@ def is_over_units(vocabulary: Vocabulary, over: Over | None, units: Units, path:
         if marked and not unspaced:
             raise HarkenError(f"{path}: it is over another model's units; build one for this model")
     if units.kind != "bytes":
-        letters = set("".join(units.symbols[len(SPECIAL_SYMBOLS) :]))
+        letters = letters_of(units)
         spelt = {word for word in sample if letters.issuperset(word)}
         if not reaches(SPELT_SHARE, spelt):
             example = max(sample.keys() - spelt, key=sample.__getitem__)

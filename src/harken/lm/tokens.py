@@ -1,0 +1,68 @@
+"""Normalised text as a language model's words or units, and how well a model predicts them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from harken.errors import HarkenError
+from harken.lm.levels import MARKERS
+from harken.lm.ngram import Ngram
+from harken.lm.suiting import SPELT_SHARE, letters_of, unit_words
+from harken.text.scripts import WORD
+from harken.text.units import Units
+
+if TYPE_CHECKING:
+    from harken.lm.neural import NeuralLm
+
+CHECKED_LINES = 2000
+
+
+class Perplexity(NamedTuple):
+    """A sentence's end counts as a word. Words that the model lacks are left out."""
+
+    per_word: float
+    per_unit: float | None
+    words: int
+    unknown: int
+
+
+def words_of(line: str) -> list[str]:
+    """A Chinese or Japanese character is a word."""
+    words = line.split() if line.isascii() else WORD.findall(line)
+    return [word for word in words if word not in MARKERS] if "<" in line else words
+
+
+def spellable(lines: Iterable[str], units: Units, source: object) -> Iterator[str]:
+    """The same lines, unless the first show that the text is for another model."""
+    rest = iter(lines)
+    first = list(islice(rest, CHECKED_LINES))
+    words, letters = [word for line in first for word in words_of(line)], letters_of(units)
+    foreign = [word for word in words if not letters.issuperset(word)]
+    if units.kind != "bytes" and len(foreign) > (1 - SPELT_SHARE) * len(words):
+        raise HarkenError(
+            f"{source}: the model cannot spell most of its words, such as {foreign[0][:40]!r}; "
+            "give --model a model of that language"
+        )
+    return chain(first, rest)
+
+
+def perplexity(model: "Ngram | NeuralLm", units: Units, lines: Iterable[str]) -> Perplexity:
+    lines = list(lines)
+    sentences = list(map(words_of, lines))
+    words = sum(map(len, sentences))
+    if isinstance(model, Ngram) and not model.is_over_units(units):
+        lacking = {word for word in set(chain(*sentences)) if word not in model.vocabulary}
+        known = np.array([w not in lacking for sentence in sentences for w in (*sentence, "")])
+        mean = model.word_scores(sentences)[known].mean()
+        return Perplexity(math.exp(-mean), None, words, int(np.count_nonzero(~known)))
+    encoded = list(map(units.encode, lines))
+    if isinstance(model, Ngram):
+        names = unit_words(model.vocabulary, units)
+        total = model.word_scores([names[unit] for unit in line] for line in encoded).sum()
+    else:
+        total = model.score_sentences(encoded).sum()
+    per_unit = math.exp(-total / (sum(map(len, encoded)) + len(lines)))
+    return Perplexity(float(np.exp(-total / (words + len(lines)))), per_unit, words, 0)
