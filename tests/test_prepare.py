@@ -27,6 +27,7 @@ from harken.preparation.page import write_page
 from harken.preparation.summary import summarise
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
+from harken.runtime.result import join_texts
 from harken.runtime.turns import turns_of
 from harken.runtime.words import Word
 
@@ -290,7 +291,9 @@ def test_a_long_recording_is_cut_and_what_disagrees_is_listed(prepare, source, o
 
 def test_turns_are_in_time_order_and_a_brief_word_splits_no_phrase():
     def side(*words):
-        return SimpleNamespace(words=[Word(word, start, start + 0.2, 1) for word, start in words])
+        timed = [Word(word, start, start + 0.2, 1) for word, start in words]
+        text = join_texts(word for word, _ in words)
+        return SimpleNamespace(segments=[SimpleNamespace(text=text, words=timed)])
 
     left = side(("how", 0), ("are", 0.5), ("you", 1), ("good", 5), ("bye", 9))
     right = side(("mm", 0.7), ("很", 3), ("好", 3.3))

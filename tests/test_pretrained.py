@@ -23,7 +23,7 @@ from harken.runtime.aligner import encode_whole
 from harken.runtime.encoding import EncoderInput, encode, full_context
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.result import Result
+from harken.runtime.words import words_of
 from harken.search.base import Token
 
 RATE = 16000
@@ -82,8 +82,7 @@ def test_an_english_only_whisper_has_a_shorter_prompt(speech, tmp_path):
         our_units(backend, [], language="de")
 
 
-def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper, monkeypatch):
-    monkeypatch.setattr("harken.runtime.encoding.has_speech", lambda *_: True)
+def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper):
     backend = TorchBackend(load_pretrained(whisper[0]))
     pause = np.zeros(RATE // 2, np.float32)
     parts = [tone(RATE, 23), pause, tone(RATE, 27, 900), pause, tone(RATE, 12, 200)]
@@ -93,7 +92,8 @@ def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper, 
         encode(backend, [source], full_context(backend.spec, 0))
         ends.append(source.seen * backend.spec.encoder.frame_seconds)
     assert ends == pytest.approx([23.25, 50.75, 63], abs=0.15)
-    tokens = Recognizer(backend).transcribe(np.concatenate(parts), RATE).tokens
+    recognizer = Recognizer(backend, DecodingOptions(vad=False))
+    tokens = recognizer.transcribe(np.concatenate(parts), RATE).tokens
     assert len(tokens) == 3 * 20
     for piece, (start, end) in enumerate(itertools.pairwise([0, *ends])):
         assert all(start <= 0.02 * t.frame + 1e-6 < end for t in tokens[20 * piece :][:20])
@@ -112,8 +112,8 @@ def test_byte_units_join_into_characters(whisper):
     ids = units.encode("the \u4e2d\u6587 \u00e9")
     assert [units.symbols[unit] for unit in ids[:3]] == [" the", " ", "\xe4\xb8\xad"]
     assert len(ids) == 9 and units.decode(ids) == "the \u4e2d\u6587 \u00e9"
-    result = Result("", 9, True, [Token(u, n, 1) for n, u in enumerate(ids)], units, 1)
-    words = [(word.word, word.end) for word in result.words]
+    tokens = [Token(u, n, 1) for n, u in enumerate(ids)]
+    words = [(word.word, word.end) for word in words_of(tokens, units, 1, 9)]
     assert words == [("the", 1), ("\u4e2d", 3), ("\u6587", 6), ("\u00e9", 9)]
 
 

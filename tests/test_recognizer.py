@@ -126,13 +126,14 @@ def test_the_last_word_is_kept_wherever_the_chunk_ends(models, speech):
 
 @given(st.integers(2640, 30_000), st.sampled_from([0, 80, 400, 640]))
 def test_every_sample_and_the_tail_reach_the_encoder(models, size, chunk_ms):
-    recognizer = harken.load(models["int8"], chunk_ms=chunk_ms, method="ctc-greedy", threads=1)
+    recognizer = harken.load(models["int8"], chunk_ms=chunk_ms, method="ctc-greedy", vad=False)
     stream, spec = recognizer.open_stream(), recognizer.backend.spec.encoder
     stream.accept(np.zeros(size), spec.sample_rate)
     drain(recognizer, [stream])
     stream.end()
+    (piece,) = stream.active_pieces()
     drain(recognizer, [stream])
-    assert 0 <= size + spec.tail - spec.samples_for(stream.input.seen) < spec.stride
+    assert 0 <= size + spec.tail - spec.samples_for(piece.input.seen) < spec.stride
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -153,8 +154,10 @@ def test_a_long_stream_holds_bounded_state(models, speech, chunk_ms):
     for samples, _ in 12 * speech:
         stream.accept(samples, RATE)
         drain(recognizer, [stream])
-        assert stream.transcript.segment_frames <= 4 * (longest + 4)
-        assert all(cache.shape[1] <= 64 for cache in stream.input.caches)
+        assert stream.backlog <= 10
+        for piece in stream.active_pieces():
+            assert piece.transcript.segment_frames <= 4 * (longest + 4)
+            assert all(cache.shape[1] <= 64 for cache in piece.input.caches)
     starts = [word.start for word in stream.result().words]
     assert starts == sorted(starts)
     assert starts[-1] > stream.result().duration - 10 > 150

@@ -1,7 +1,6 @@
 import json
 
 import jiwer
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,10 +12,8 @@ from harken.manifest import Utterance
 from harken.metrics import ErrorCounts
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.result import Result
-from harken.runtime.segments import SegmentedSearch
+from harken.runtime.words import words_of
 from harken.search.base import Token
-from harken.search.ctc_greedy import CtcGreedy
 from harken.text.normaliser import TextNormaliser
 from harken.text.units import BLANK, BOUNDARY, UNKNOWN, Units, UnitsConfig
 
@@ -46,7 +43,7 @@ def test_too_few_bpe_pieces_are_refused_with_the_number_needed():
 def test_words_take_their_times_from_their_units():
     units = Units.learn(["hi 今天"], UnitsConfig(kind="char"))
     tokens = [Token(u, 10 * i, 1 - i / 10) for i, u in enumerate(units.encode("hi 今天"))]
-    words = Result("hi 今天", 9.0, True, tokens, units, 0.04).words
+    words = words_of(tokens, units, 0.04, 9.0)
     assert [(w.word, w.start, w.end, w.confidence) for w in words] == [
         ("hi", 0.0, 0.44, 0.9),
         ("今", 1.2, 1.24, 0.7),
@@ -90,22 +87,8 @@ def test_mixed_text_comes_back_with_the_right_spaces(kind, tmp_path):
     assert [units.symbols[unit] for unit in units.encode("天氣15")] == list("天气十五")
     assert units.encode("龍") == [UNKNOWN]
     tokens = [Token(unit, frame, 1) for frame, unit in enumerate(units.encode("very good天气 on"))]
-    words = Result("", 9.0, True, tokens, units, 0.04).words
+    words = words_of(tokens, units, 0.04, 9.0)
     assert [word.word for word in words] == ["very", "good", "天", "气", "on"]
-
-
-@pytest.mark.parametrize("kind", ["char", "word", "bpe"])
-def test_segments_of_mixed_text_are_joined_with_the_right_spaces(kind):
-    units = Units.learn(MIXED, UnitsConfig(kind=kind, size=40), TextNormaliser(language="zh"))
-    search = SegmentedSearch(CtcGreedy(list), units, utterance_frames=16, frame_seconds=0.04)
-    state = search.start()
-    for phrase in ["今天", "天气", "very", "good", "打开"]:
-        path = [frame for unit in units.encode(phrase) for frame in (unit, 0)] + 60 * [0]
-        search.advance([state], [np.log(np.eye(len(units), dtype="f4") + 1e-9)[path]])
-    tokens, text = search.so_far(state)
-    assert text == "今天天气 very good 打开"
-    words = Result(text, 99, True, tokens, units, 0.04).words
-    assert [word.word for word in words] == [*"今天天气", "very", "good", *"打开"]
 
 
 @pytest.mark.parametrize("english", ["", "ok"])

@@ -5,6 +5,8 @@ import wave
 import numpy as np
 
 from harken.bundle import EncoderSpec, ModelSpec
+from harken.runtime.options import DecodingOptions
+from harken.runtime.recognizer import Recognizer
 from harken.text.normaliser import TextNormaliser
 from harken.text.units import Units, UnitsConfig
 
@@ -27,7 +29,9 @@ class ToneModel:
             tail=2 * FRAME,
             caches=(),
         )
-        self.spec = ModelSpec(encoder=encoder, graphs={"ctc": {}}, utterance_frames=500)
+        self.spec = ModelSpec(
+            encoder=encoder, graphs={"ctc": {}}, utterance_frames=500, decoding={"vad": False}
+        )
         self.folder, self.most_frames = None, 0
 
     def prepare(self, graph):
@@ -42,8 +46,8 @@ class ToneModel:
         heard = np.where(strengths.max(axis=-1) > 25, strengths.argmax(axis=-1), 0)
         return np.eye(len(self.units), dtype="f4")[heard], inputs[1] // FRAME
 
-    def record(self, path, script, channel=None):
-        """`script` holds phrases, and pauses in seconds. Returns each phrase's start and end."""
+    def play(self, script):
+        """`script` holds phrases, and pauses in seconds. Returns samples and phrases' times."""
         frames, times = [], []
         for part in script:
             start = len(frames) * FRAME / RATE
@@ -56,9 +60,26 @@ class ToneModel:
         phases = 2 * np.pi * (tones + FIRST_BIN) * np.arange(FRAME) / FRAME
         audio = (8000 * np.sin(phases) * (tones >= 0)).ravel()
         audio += np.random.default_rng(0).normal(0, 20, len(audio))
+        return (audio / 32768).astype("f4"), times
+
+    def record(self, path, script, channel=None):
+        audio, times = self.play(script)
         if channel is not None:
             audio = np.outer(audio, np.eye(2)[channel])
         with wave.open(str(path), "wb") as file:
             file.setparams((audio.ndim, 2, RATE, 0, "NONE", ""))
-            file.writeframes(audio.astype("<i2").tobytes())
+            file.writeframes((32768 * audio).astype("<i2").tobytes())
         return times
+
+
+def tone_recognizer(model, final=None, **options):
+    return Recognizer(model, DecodingOptions(**{"method": "ctc-greedy"} | options), final)
+
+
+def decode_live(recognizer, samples, packet=4000, rate=RATE):
+    stream = recognizer.open_stream()
+    for start in [*range(0, len(samples), packet), None]:
+        stream.end() if start is None else stream.accept(samples[start : start + packet], rate)
+        while recognizer.step([stream]):
+            pass
+    return stream.result()

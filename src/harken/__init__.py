@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from harken.losses.transducer import transducer_loss
     from harken.runtime.options import DecodingOptions
     from harken.runtime.recognizer import Recognizer
-    from harken.runtime.result import Result
+    from harken.runtime.result import Result, Segment
     from harken.runtime.stream import Stream
     from harken.runtime.words import Word
 
@@ -18,6 +18,7 @@ __all__ = [
     "HarkenError",
     "Recognizer",
     "Result",
+    "Segment",
     "Stream",
     "Word",
     "load",
@@ -30,6 +31,7 @@ _MODULES = {
     "HarkenError": "errors",
     "Recognizer": "runtime.recognizer",
     "Result": "runtime.result",
+    "Segment": "runtime.result",
     "Stream": "runtime.stream",
     "Word": "runtime.words",
     "load": "api",

@@ -23,7 +23,10 @@ def load(
     given = options.model_dump(exclude_unset=True) if options else {}
     options = DecodingOptions.parse(given | changes, "decoding options")
     folder = ready_folder(None if model is None else Path(model))
-    return Recognizer(_backend(folder, options.threads), options)
+    backend, final = _backend(folder, options.threads), None
+    if options.final_model:
+        final = _backend(ready_folder(Path(options.final_model)), options.threads)
+    return Recognizer(backend, options, final)
 
 
 def ready_folder(model: Path | None, on_progress: OnProgress = quietly) -> Path:

@@ -1,6 +1,8 @@
 """Voice activity, by Silero VAD."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
@@ -23,28 +25,51 @@ NEAR_SECONDS = 1.0
 LOUD_ABOVE_NOISE, LOUD_BELOW_PEAK = 10.0, 1e-3
 
 
+class Detector:
+    def __init__(self) -> None:
+        self._silero, self._openmp = _silero_type()(), _shared_openmp()
+
+    def probability(self, frame: Samples) -> float:
+        """Of speech, in the frame that follows the last."""
+        if self._openmp is None:
+            return self._silero.process_samples(frame.tolist())
+        levels = self._openmp.omp_get_max_active_levels()
+        self._openmp.omp_set_max_active_levels(0)
+        try:
+            return self._silero.process_samples(frame.tolist())
+        finally:
+            self._openmp.omp_set_max_active_levels(levels)
+
+    def reset(self) -> None:
+        self._silero.reset()
+
+
+class Framer:
+    """Cuts packets of any size and rate into the detector's frames."""
+
+    def __init__(self) -> None:
+        self._resampler = Resampler(SAMPLE_RATE)
+        self._held = np.zeros(0, np.float32)
+
+    def push(self, samples: Samples, sample_rate: int) -> Samples:
+        """The frames that these samples complete, shaped (frames, samples)."""
+        samples = np.concatenate([self._held, self._resampler.push(samples, sample_rate)])
+        whole = len(samples) // FRAME_SAMPLES * FRAME_SAMPLES
+        self._held = samples[whole:]
+        return samples[:whole].reshape(-1, FRAME_SAMPLES)
+
+
 class VoiceActivity:
     """One stream's detector. Its results do not depend on how the audio is cut into packets."""
 
     def __init__(self) -> None:
-        self._detector = _detector_type()()
-        self._resampler = Resampler(SAMPLE_RATE)
-        self._held = np.zeros(0, np.float32)
+        self._detector, self._framer = Detector(), Framer()
 
     def push(self, samples: Samples, sample_rate: int) -> tuple[Samples, Samples]:
         """The probability of speech, and the power, in each frame that these samples complete."""
-        samples = np.concatenate([self._held, self._resampler.push(samples, sample_rate)])
-        whole = len(samples) // FRAME_SAMPLES * FRAME_SAMPLES
-        frames, self._held = samples[:whole].reshape(-1, FRAME_SAMPLES), samples[whole:]
-        speech = [self._detector.process_samples(frame.tolist()) for frame in frames]
+        frames = self._framer.push(samples, sample_rate)
+        speech = [self._detector.probability(frame) for frame in frames]
         return np.array(speech, np.float32), frames.var(axis=1)
-
-
-def has_speech(samples: Samples, sample_rate: int) -> bool:
-    """It listens only as far as the first speech."""
-    activity, size = VoiceActivity(), sample_rate // 4
-    packets = (samples[first : first + size] for first in range(0, len(samples), size))
-    return any((activity.push(p, sample_rate)[0] > SPEECH_PROBABILITY).any() for p in packets)
 
 
 def speech_span(blocks: Iterable[Block]) -> tuple[float, float] | None:
@@ -66,8 +91,14 @@ def speech_span(blocks: Iterable[Block]) -> tuple[float, float] | None:
     return max(start - MARGIN_SECONDS, 0.0), end + MARGIN_SECONDS
 
 
+def _shared_openmp() -> ctypes.CDLL | None:
+    """PyTorch makes its OpenMP the whole process's, and Silero's own limit then has no effect."""
+    process = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return process if hasattr(process, "omp_set_max_active_levels") else None
+
+
 @cache
-def _detector_type() -> "type[SileroVoiceActivityDetector]":
+def _silero_type() -> "type[SileroVoiceActivityDetector]":
     # It starts four threads for every frame, which is many times slower than one. It has no
     # setting for that, but its own copy of OpenMP reads this limit as it is loaded.
     before = os.environ.get("OMP_THREAD_LIMIT")

@@ -19,6 +19,7 @@ Kind = Literal[
     "too long",
     "two sides",
     "not aligned",
+    "not confident",
     "duplicate key",
     "shared audio",
     "shared speaker",

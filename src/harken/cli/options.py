@@ -15,7 +15,7 @@ Model = Annotated[
     Path | None,
     Parameter(help="An exported folder, a run, or a pretrained model's name. Default: bundled."),
 ]
-Decoding = Annotated[DecodingOptions | None, Parameter(name="*", group="Decoding")]
+Decoding = Annotated[DecodingOptions | None, Parameter(name="*", group="Decoding", negative=None)]
 
 
 def load_model(
@@ -25,4 +25,6 @@ def load_model(
     from harken.api import load, ready_folder
 
     with progress_bar("converting") as show:
+        if options and options.final_model:
+            ready_folder(Path(options.final_model), show)
         return load(ready_folder(model, show), options, **changes)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
 from harken.cli.console import progress_bar
 from harken.cli.options import load_model
@@ -27,6 +28,8 @@ def prepare(
     channel: str | None = None,
     trim: bool = False,
     align_with: Path | None = None,
+    label_with: Path | None = None,
+    min_confidence: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.8,
     max_seconds: float = 40.0,
     split: Literal["train", "dev", "test"] | None = None,
     shards: bool = False,
@@ -52,6 +55,10 @@ def prepare(
         Cut off the silence before and after the speech.
     align_with
         A model with a CTC head, with which to cut the utterances that are too long.
+    label_with
+        A model, such as openai/whisper-base, to cut and transcribe the audio that has no text.
+    min_confidence
+        Of that model's utterances, keep those whose words have this mean confidence.
     max_seconds
         The longest utterance to train on.
     split
@@ -63,6 +70,9 @@ def prepare(
     """
     from harken.corpora.sides import channel_option
     from harken.preparation import prepare as preparation
+    from harken.preparation.labelling import Labeller, labelling_options
+    from harken.storage import require_unused
+    from harken.text.language import OTHER
 
     if shards and in_place:
         raise HarkenError("shards hold their own audio, so --shards cannot go with --in-place")
@@ -77,11 +87,18 @@ def prepare(
         "audio": "shards" if shards else "in place" if in_place else "linked",
     }
     settings = preparation.Preparation.parse(values, "options")
-    aligner = None
+    require_unused(out)  # Before a model is converted.
+    aligner = labeller = None
+    if label_with is not None:
+        spoken = None if settings.text.language == OTHER else settings.text.language
+        options = labelling_options(settings.max_seconds)
+        recognizer = load_model(label_with, None, language=spoken, **options)
+        name = label_with.resolve().name if label_with.exists() else label_with.as_posix()
+        labeller = Labeller(recognizer, name, min_confidence)
     if align_with is not None:
         aligner = load_model(align_with, method="ctc-greedy").backend
     with progress_bar("preparing") as on_progress:
-        summary = preparation.prepare(source, out, settings, aligner, on_progress)
+        summary = preparation.prepare(source, out, settings, aligner, on_progress, labeller)
     _print(summary, out)
 
 

@@ -1,32 +1,37 @@
 """`harken transcribe`"""
 
-import json
 import signal
 import sys
-from collections.abc import Iterable
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
 from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 from cyclopts import Parameter
 
-from harken.cli.console import partial_text, report
+from harken.cli.console import console, partial_text, progress_bar, report
 from harken.cli.options import Decoding, Model, load_model
+from harken.cli.transcripts import Format, file_transcript, live_printer, output_files
 from harken.errors import HarkenError
 
 if TYPE_CHECKING:
+    from harken.audio import Clip
     from harken.audio.files import Block
     from harken.runtime.recognizer import Recognizer
-    from harken.runtime.result import Result
+    from harken.runtime.result import Result, Segment
 
-Format = Literal["text", "json"]
+# Work that is done sooner gets no progress bar.
+PATIENCE_SECONDS = 1.0
 
 
 def transcribe(
     *audio: str,
     model: Model = None,
     format: Format = "text",
+    out: Path | None = None,
     raw_rate: Annotated[int | None, Parameter(show_default=False)] = None,
     speaker: str | None = None,
     split_channels: bool = False,
@@ -37,9 +42,11 @@ def transcribe(
     Parameters
     ----------
     audio
-        Files, or - to read standard input as it arrives.
+        Files, or - to read standard input as it arrives and print each segment as it ends.
     format
-        A line of text for each file, or a JSON object with word times.
+        A line of text for each file, a JSON object with word times, or subtitles.
+    out
+        A folder, in which each recording gets a file of its name in that format.
     raw_rate
         The pipe holds bare mono 16-bit samples at this rate, with no header.
     speaker
@@ -47,8 +54,6 @@ def transcribe(
     split_channels
         Transcribe each side of a call by itself, and give the turns with their channels.
     """
-    from harken.audio import read_pipe
-
     if not audio:
         raise HarkenError("name the audio to transcribe, or - to read standard input")
     if "-" in audio and len(audio) > 1:
@@ -57,24 +62,28 @@ def transcribe(
         raise HarkenError("--raw-rate describes standard input; give - as the audio")
     if split_channels and audio == ("-",):
         raise HarkenError("--split-channels needs files; standard input is read as one channel")
+    if out is not None and audio == ("-",):
+        raise HarkenError("--out names files after recordings; for standard input, use > FILE")
+    targets = output_files(audio, format, out)
     recognizer = load_model(model, options)
-    if split_channels:
-        return max([_transcribe_sides(recognizer, name, format, len(audio) > 1) for name in audio])
     if audio == ("-",):
-        # Ctrl-C stops the recorder too. Wait for the end of its pipe, and give the final text.
-        signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
-        blocks = read_pipe(cast(BufferedReader, sys.stdin.buffer), raw_rate)
-        _print("-", stream_live(recognizer, blocks, speaker), format, False)
+        _transcribe_pipe(recognizer, format, raw_rate, speaker)
         return 0
-    failed = False
-    for name, result in zip(
-        audio, recognizer.transcribe_many(audio, [speaker] * len(audio)), strict=True
-    ):
-        if isinstance(result, HarkenError):
-            report(result)
+    failed, named = False, out is None and len(audio) > 1
+    outcomes = _transcribe_files(recognizer, audio, speaker, split_channels)
+    for name, target, results in zip(audio, targets, outcomes, strict=True):
+        if isinstance(results, HarkenError):
+            report(results)
             failed = True
+            continue
+        text = file_transcript(name, results, format, split_channels, named, recognizer.options)
+        if target is None:
+            print(text, end="", flush=True)
         else:
-            _print(name, result, format, len(audio) > 1)
+            from harken.storage import atomically
+
+            with atomically(target) as partial:
+                partial.write_text(text, encoding="utf-8", errors="surrogateescape")
     return int(failed)
 
 
@@ -82,40 +91,92 @@ def stream_live(
     recognizer: "Recognizer", blocks: Iterable["Block"], speaker: str | None = None
 ) -> "Result":
     """Decode audio as it comes, with the partial text on screen."""
+    from harken.runtime.result import Result
+
+    segments: list[Segment] = []
+    seconds = _listen(recognizer, blocks, speaker, lambda segment, _: segments.append(segment))
+    return Result(segments, seconds, True)
+
+
+def _listen(
+    recognizer: "Recognizer",
+    blocks: Iterable["Block"],
+    speaker: str | None,
+    on_segment: Callable[["Segment", float], None],
+) -> float:
+    """`on_segment` is also given the seconds of audio so far, which are returned at the end."""
     stream = recognizer.open_stream(speaker)
-    with partial_text() as show:
+    with ExitStack() as screen:
+        show = screen.enter_context(partial_text())
+
+        def drain() -> None:
+            nonlocal show
+            while recognizer.step([stream]):
+                for segment in stream.take_segments():
+                    screen.close()  # The final text takes the partial text's line.
+                    on_segment(segment, stream.duration)
+                    show = screen.enter_context(partial_text())
+                if not stream.ended and (partial := stream.partial()):
+                    show(partial.text)
+
         for block in blocks:
             stream.accept(*block)
-            while recognizer.step([stream]):
-                show(stream.result().text)
+            drain()
         stream.end()
-        while recognizer.step([stream]):
-            pass
-    return stream.result()
+        drain()
+    return stream.duration
 
 
-def _transcribe_sides(recognizer: "Recognizer", name: str, format: Format, named: bool) -> int:
-    from harken.runtime.turns import transcribe_channels, turns_of
+def _transcribe_pipe(
+    recognizer: "Recognizer", format: Format, raw_rate: int | None, speaker: str | None
+) -> None:
+    from harken.audio import read_pipe
 
-    try:
-        results = transcribe_channels(recognizer, Path(name))
-    except HarkenError as error:
-        report(error)
-        return 1
-    if format == "json":
-        for channel, result in enumerate(results):
-            _print(name, result, format, named, channel=channel)
-    else:
-        for turn in turns_of(results):
-            line = f"channel {turn.channel}: {turn.text}"
-            print(f"{name}\t{line}" if named else line, flush=True)
-    return 0
+    if sys.stdin.isatty():
+        raise HarkenError("- reads a pipe, as in: arecord -f S16_LE -r 16000 | harken transcribe -")
+    # Ctrl-C stops the recorder too. Wait for the end of its pipe, and give the final text.
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    blocks = read_pipe(cast(BufferedReader, sys.stdin.buffer), raw_rate)
+    printer = live_printer(format, recognizer.options)
+    printer(None, _listen(recognizer, blocks, speaker, printer))
 
 
-def _print(name: str, result: "Result", format: Format, named: bool, **labels: int) -> None:
-    if format == "json":
-        words = [asdict(word) for word in result.words]
-        entry = {"text": result.text, "duration": result.duration, "words": words}
-        print(json.dumps({"file": name, **labels, **entry}, ensure_ascii=False), flush=True)
-    else:
-        print(f"{name}\t{result.text}" if named else result.text, flush=True)
+def _transcribe_files(
+    recognizer: "Recognizer", names: Sequence[str], speaker: str | None, split_channels: bool
+) -> Iterator["list[Result] | HarkenError"]:
+    """For each file, a result for each channel that is decoded, or why there is none."""
+    files = [_clips(Path(name), split_channels) for name in names]
+    clips = [clip for sides in files for clip in sides]
+    total, printed = cache(lambda: sum(map(_seconds, clips)) or 1.0), time.monotonic()
+    with ExitStack() as screen:
+        show = None
+
+        def on_decoded(seconds: float) -> None:
+            nonlocal show
+            if console.is_terminal and time.monotonic() > printed + PATIENCE_SECONDS:
+                show = show or screen.enter_context(progress_bar("transcribing"))
+                show(seconds / total(), "")
+
+        decoded = recognizer.transcribe_many(clips, [speaker] * len(clips), on_decoded)
+        for sides in files:
+            outcomes = [next(decoded) for _ in sides]
+            if sys.stdout.isatty():  # The text is about to take the bar's line.
+                screen.close()
+                show, printed = None, time.monotonic()
+            error = next((each for each in outcomes if isinstance(each, HarkenError)), None)
+            yield error or cast("list[Result]", outcomes)
+
+
+def _clips(path: Path, split_channels: bool) -> list["Clip"]:
+    from harken.audio import Clip
+
+    if split_channels:
+        with suppress(HarkenError):  # Decoding it will say what is wrong.
+            return [Clip(path, channel=side) for side in range(Clip(path).info().channels or 1)]
+    return [Clip(path)]
+
+
+def _seconds(clip: "Clip") -> float:
+    with suppress(HarkenError):
+        return clip.seconds()
+    return 0.0

@@ -14,7 +14,7 @@ from harken.corpora.lists import candidates, read_list, read_lists, why_unread
 from harken.corpora.naming import choose_by_name, give_keys, joined, split_within, warn_of_unread
 from harken.corpora.sidecars import read_sidecars
 from harken.corpora.splits import Split, Splits
-from harken.corpora.unpaired import NO_TRANSCRIPT, warn_of_unpaired
+from harken.corpora.unpaired import NO_TRANSCRIPT, read_recordings, warn_of_unpaired
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 from harken.storage import DEFAULT_ENCODING
@@ -38,16 +38,20 @@ READERS: tuple[Reader, ...] = (
 SEARCHING_READERS: tuple[Reader, ...] = (read_librispeech, read_sidecars)
 
 
-def read_corpus(path: Path, encoding: str = DEFAULT_ENCODING) -> Splits:
+def read_corpus(path: Path, encoding: str = DEFAULT_ENCODING, unlabelled: bool = False) -> Splits:
+    """With `unlabelled`, recordings need no transcripts."""
     try:
         path.stat()
         splits = _first(path, encoding, (*READERS, _read_subfolders, *SEARCHING_READERS))
+        if not splits and unlabelled:
+            splits = read_recordings(path)
         if not splits:
             raise _unrecognised(path, encoding)
     except OSError as error:
         raise HarkenError(f"{error.filename or path}: {error.strerror}") from None
     give_keys(splits)
-    warn_of_unpaired(splits, path)
+    if not unlabelled:
+        warn_of_unpaired(splits, path)
     return splits
 
 
@@ -103,7 +107,8 @@ def _unrecognised(path: Path, encoding: str) -> HarkenError:
     if is_audio(path) or any(map(is_audio, files)):
         return HarkenError(
             f"{path}: audio without transcripts; put a .txt, .srt or .vtt file of the same name "
-            "beside each recording, or list them in a table" + (aside and f" ({aside})")
+            "beside each recording, list them in a table, or use harken prepare --label-with MODEL"
+            + (aside and f" ({aside})")
         )
     if path.is_file():
         return HarkenError(f"{path}: there is no audio file of the same name beside it")

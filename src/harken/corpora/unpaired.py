@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harken.corpora.folders import is_audio, walk
+from harken.corpora.folders import audio_by_stem, is_audio, walk
 from harken.corpora.splits import Splits
 from harken.manifest import Utterance
 
@@ -21,6 +21,13 @@ NAMES_SHOWN = 3
 
 def without_transcript(utterance: Utterance) -> Utterance:
     return replace(utterance, txt="", extra=NO_TRANSCRIPT)
+
+
+def read_recordings(path: Path) -> Splits:
+    """One recording, or all that are under a folder."""
+    folders = [files for _, files in walk(path)] if path.is_dir() else [[path]]
+    audio = sorted(wav for files in folders for wav in audio_by_stem(files).values())
+    return {"all": [without_transcript(Utterance("", wav, "")) for wav in audio]} if audio else {}
 
 
 def without_audio(key: str, expected: Path, text: str) -> Utterance:

@@ -21,6 +21,7 @@ from harken.errors import HarkenError
 from harken.manifest import Utterance, write_manifest
 from harken.pages import visible
 from harken.preparation.audio_folder import gather_audio
+from harken.preparation.labelling import MODEL_FIELD, Labeller, label
 from harken.preparation.lists import write_findings
 from harken.preparation.page import write_page
 from harken.preparation.shards import write_shards
@@ -54,6 +55,7 @@ def prepare(
     settings: Preparation,
     aligner: Backend | None = None,
     on_progress: OnProgress = quietly,
+    labeller: Labeller | None = None,
 ) -> Summary:
     require_unused(out)
     if aligner is not None and settings.max_seconds < LONGEST_SECONDS:
@@ -61,10 +63,12 @@ def prepare(
             f"--align-with makes utterances of up to {LONGEST_SECONDS} s, "
             "so --max-seconds cannot be less"
         )
-    splits = _read(source, settings)
-    texts = (utterance.txt for part in splits.values() for utterance in part)
-    normaliser = TextNormaliser.for_corpus(texts, settings.text)
+    splits = _read(source, settings, labeller is not None)
     entries = measure_splits(splits, settings.channel, on_progress)
+    if labeller is not None:
+        entries = label(entries, labeller, on_progress)
+    texts = (entry.utterance.txt for part in entries.values() for entry in part)
+    normaliser = TextNormaliser.for_corpus(texts, settings.text)
     if aligner is not None:
         entries = cut_long(entries, aligner, normaliser, settings.max_seconds, on_progress)
     if settings.trim:
@@ -73,7 +77,7 @@ def prepare(
     _require_usable(audit, source)
     if settings.split is None:
         audit = Audit(_with_missing_splits(audit.entries))
-    summary = summarise(audit, source, normaliser.describe())
+    summary = summarise(audit, source, normaliser.describe() + _note_model_labels(audit))
     with atomically(out) as partial:
         partial.mkdir()
         lists = _write_splits(partial, audit, settings, on_progress)
@@ -84,8 +88,9 @@ def prepare(
     return summary
 
 
-def _read(source: Path, settings: Preparation) -> Splits:
-    splits = {name: part for name, part in read_corpus(source, settings.encoding).items() if part}
+def _read(source: Path, settings: Preparation, unlabelled: bool) -> Splits:
+    corpus = read_corpus(source, settings.encoding, unlabelled)
+    splits = {name: part for name, part in corpus.items() if part}
     if not splits:
         raise HarkenError(f"{source}: it has no utterances")
     warn_of_unlisted(splits, source)
@@ -95,6 +100,15 @@ def _read(source: Path, settings: Preparation) -> Splits:
         unsplit = splits.pop("all")
         return {"train": splits.pop("train", []) + unsplit, **splits}
     return splits
+
+
+def _note_model_labels(audit: Audit) -> str:
+    counts = {name: sum(MODEL_FIELD in u.extra for u in part) for name, part in audit.kept.items()}
+    if counts.get("dev") or counts.get("test"):
+        logger.warning(
+            "dev or test is model-labelled, so scores on it measure agreement with that model"
+        )
+    return f"; model-labelled utterances: {total:,}" if (total := sum(counts.values())) else ""
 
 
 def _require_usable(audit: Audit, source: Path) -> None:

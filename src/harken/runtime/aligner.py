@@ -9,8 +9,7 @@ from harken.errors import HarkenError
 from harken.runtime.backend import Backend
 from harken.runtime.encoding import EncoderInput, encode, full_context
 from harken.runtime.methods import ctc_scorer
-from harken.runtime.result import Result
-from harken.runtime.words import Word
+from harken.runtime.words import Word, words_of
 from harken.search.alignment import force_align
 from harken.search.base import Floats, Token
 
@@ -58,4 +57,4 @@ def align(backend: Backend, samples: Samples, text: str) -> list[Word]:
         return []
     tokens = list(map(Token, units, frames, np.exp(log_probs[frames, units]).tolist()))
     seconds = len(samples) / spec.sample_rate
-    return Result(text, seconds, True, tokens, backend.units, spec.frame_seconds).words
+    return words_of(tokens, backend.units, spec.frame_seconds, seconds)

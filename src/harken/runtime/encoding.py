@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.audio import Samples
-from harken.audio.activity import has_speech
 from harken.bundle import CacheSpec, EncoderSpec, ModelSpec
 from harken.runtime.backend import Backend
 from harken.runtime.scorers import lengths_of
@@ -15,8 +14,8 @@ from harken.search.base import Array, Floats, pad_rows
 # Caches are padded by whole SIMD vectors. A stream's sums then run in the same order whatever
 # its neighbours' ages, and int8 rounding has no last bit to magnify.
 CACHE_MULTIPLE = 16
-# A piece of an encoder that does not stream ends in the quietest stretch of its last part.
-QUIET_SECONDS, LAST_PART = 0.3, 1 / 3
+# A piece that would be too long ends in the quietest stretch of its last part.
+QUIET_SECONDS, LAST_PART = 0.3, 1 / 2
 
 
 class Context(NamedTuple):
@@ -44,6 +43,7 @@ class EncoderInput:
         self._samples = 0
         self.received = 0
         self.seen = 0
+        self.ended = False
         self.caches: Sequence[Array] = ()
 
     @property
@@ -58,6 +58,7 @@ class EncoderInput:
 
     def end(self) -> None:
         """Add the silence in which the model finishes, unless there is nothing to finish."""
+        self.ended = True
         if self.received >= self._spec.window:
             self._pieces.append(np.zeros(self._spec.tail, np.float32))
             self._samples += self._spec.tail
@@ -71,7 +72,7 @@ class EncoderInput:
         if len(self._pieces[0]) < needed:
             self._pieces = [np.concatenate(self._pieces)]
         if not spec.streams and frames < self.frames:
-            frames = _quietest_frame(self._pieces[0][: frames * spec.stride], spec)
+            frames = quiet_cut(self._pieces[0][: frames * spec.stride], spec)
             needed = spec.samples_for(frames)
         used = frames * spec.stride
         taken, self._pieces[0] = self._pieces[0][:needed], self._pieces[0][used:]
@@ -98,17 +99,26 @@ def encode(backend: Backend, inputs: Sequence[EncoderInput], context: Context) -
     )
     for row, (stream, length) in enumerate(zip(inputs, lengths.tolist(), strict=True)):
         stream.seen += length
-        stream.caches = [cache[row] for cache in caches]
-    if backend.spec.encoder.pads:  # Whisper's decoder makes up words for silence and noise.
-        heard = [has_speech(audio, backend.spec.encoder.sample_rate) for audio in samples]
-        return [rows if speech else rows[:0] for rows, speech in zip(frames, heard, strict=True)]
+        # A view would keep the whole batch alive for as long as this stream waits.
+        shared = len(inputs) > 1 and (stream.frames or not stream.ended)
+        stream.caches = [cache[row].copy() if shared else cache[row] for cache in caches]
+    if backend.spec.encoder.pads:
+        return list(frames)
     return [rows[:length] for rows, length in zip(frames, lengths, strict=True)]
 
 
-def _quietest_frame(samples: Samples, spec: EncoderSpec) -> int:
+def quiet_cut(samples: Samples, spec: EncoderSpec) -> int:
+    """The frame at which to end a piece that may hold all these samples."""
+    first = round((1 - LAST_PART) * len(samples) / spec.stride)
+    return first + quietest_frame(samples[first * spec.stride :], spec)
+
+
+def quietest_frame(samples: Samples, spec: EncoderSpec, seconds: float = QUIET_SECONDS) -> int:
+    """The middle of the quietest stretch of that length, in samples that make whole frames."""
     energies = np.square(samples).reshape(-1, spec.stride).sum(axis=1)
-    first, size = round((1 - LAST_PART) * len(energies)), round(QUIET_SECONDS / spec.frame_seconds)
-    return first + int(np.convolve(energies[first:], np.ones(size), "valid").argmin()) + size // 2
+    if len(energies) <= (size := max(round(seconds / spec.frame_seconds), 1)):
+        return len(energies) // 2
+    return int(np.convolve(energies, np.ones(size), "valid").argmin()) + size // 2
 
 
 def _stack(spec: CacheSpec, rows: Sequence[Array | None], frames: int) -> Floats:

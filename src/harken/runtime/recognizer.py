@@ -1,99 +1,92 @@
 """The one recognizer, for the Python API, the command line and evaluation."""
 
-import itertools
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from harken.audio import Clip
 from harken.errors import HarkenError
 from harken.runtime.backend import Backend
-from harken.runtime.encoding import Context, encode
+from harken.runtime.batches import batches
+from harken.runtime.encoding import encode
 from harken.runtime.methods import build_search
-from harken.runtime.options import LIVE_CHUNK_MS, DecodingOptions
-from harken.runtime.result import Result
+from harken.runtime.options import DecodingOptions
+from harken.runtime.pieces import Piece, Pieces
+from harken.runtime.plan import Plan
+from harken.runtime.recordings import Audio, OnDecoded, decode_recordings
+from harken.runtime.result import Result, Segment
 from harken.runtime.segments import SegmentedSearch
-from harken.runtime.stream import Stream
+from harken.runtime.stream import Draft, Stream
 from harken.text.language import OTHER
 
-Audio = str | PathLike[str] | Clip | tuple[ArrayLike, int]
-"""A file, a part of one, or samples and their rate."""
+if TYPE_CHECKING:
+    from harken.search.hotwords import Hotwords, HotwordSource
 
-OPEN_FILES = 32
-BLIND_SEGMENT_SECONDS = 60
-# Larger batches fall out of the CPU's cache and gain nothing.
-BATCH_FRAMES = 1024
-# Rows that are shorter than this share of a batch's longest start another batch.
-SIMILAR_LENGTH = 0.7
-
-
-@dataclass
-class _Job:
-    stream: Stream
-    blocks: Iterator[tuple[ArrayLike, int]]
-    error: HarkenError | None = None
-
-    @property
-    def done(self) -> bool:
-        return self.error is not None or self.stream.finished
-
-    def feed(self) -> None:
-        """Read just enough for the next step."""
-        try:
-            while not self.stream.ended and self.stream.next_context() is None:
-                if (block := next(self.blocks, None)) is None:
-                    self.stream.end()
-                else:
-                    self.stream.accept(*block)
-        except HarkenError as error:
-            self.error = error
+__all__ = ["Audio", "Recognizer"]
 
 
 class Recognizer:
     """Holds a model and settings, and no state, so any number of streams can share it."""
 
-    def __init__(self, backend: Backend, options: DecodingOptions | None = None) -> None:
+    def __init__(
+        self, backend: Backend, options: DecodingOptions | None = None, final: Backend | None = None
+    ) -> None:
+        """`final` is the model that gives each segment's final text, if another one does."""
         self.options = (options or DecodingOptions()).over(backend.spec.decoding)
         self.backend = backend
-        spec = backend.spec
-        if self.options.chunk_ms and not spec.encoder.streams:
+        if self.options.chunk_ms and not backend.spec.encoder.streams:
             raise HarkenError(
                 "this model is offline only: it needs each whole utterance, so leave out --chunk-ms"
             )
+        if self.options.final_model and final is None:
+            raise HarkenError("final_model is an option of harken.load, which loads that model")
         _check_language(backend, self.options.language)
+        if self.options.written_form:
+            _check_written_form(backend, self.options.language)
         backend.prepare("encoder")
-        search = build_search(backend, self.options)
-        usual = spec.utterance_frames
-        if not {"ctc", "joiner"} & set(spec.graphs):  # Nothing finds pauses, so cut seldom.
-            usual = max(usual, round(BLIND_SEGMENT_SECONDS / spec.encoder.frame_seconds))
-        self._search = SegmentedSearch(search, backend.units, usual, spec.encoder.frame_seconds)
+        self._search = SegmentedSearch(build_search(backend, self.options))
+        self.final = final and Recognizer(final, _final_options(self.options, backend, final))
 
-    def open_stream(self, speaker: str | None = None) -> Stream:
-        """`speaker` matters only to a model that is normalised by speaker."""
-        return self._open(LIVE_CHUNK_MS if self.backend.spec.encoder.streams else 0, speaker)
+    def open_stream(
+        self, speaker: str | None = None, hotwords: "HotwordSource | Hotwords | None" = None
+    ) -> Stream:
+        """`speaker` matters only to a model that is normalised by speaker.
+
+        `hotwords` are a file, phrases, or phrases with weights, in the place of the options' own.
+        """
+        if hotwords is None:
+            return self._open(speaker, live=True)
+        from harken.search.hotwords import Hotwords, compile_hotwords
+
+        if isinstance(hotwords, Iterator):
+            hotwords = list(hotwords)
+        compiled = compile_hotwords(hotwords, self.backend.units)
+        self._search.start(None, compiled)  # A search that cannot use them says so now.
+        stream = self._open(speaker, compiled, live=True)
+        if self.final and not isinstance(hotwords, Hotwords):  # Those are in this model's units.
+            stream.final_hotwords = compile_hotwords(hotwords, self.final.backend.units)
+        return stream
 
     def step(self, streams: Iterable[Stream]) -> bool:
         """Advance every stream that has a chunk ready, together. False if none had anything."""
         streams = list(dict.fromkeys(streams))
-        ready: dict[Context, list[Stream]] = {}
+        pieces: list[Piece] = []
         for stream in streams:
-            if stream.search is not self._search:
+            if stream.pieces.search is not self._search:
                 raise HarkenError("a stream can only be stepped by the recognizer that opened it")
-            if context := stream.next_context():
-                ready.setdefault(context, []).append(stream)
-        for context, group in ready.items():
-            for batch in _batches(group, context):
-                frames = encode(self.backend, [stream.input for stream in batch], context)
-                transcripts = [stream.transcript for stream in batch]
-                self._search.advance(transcripts, frames)
-                if not self.backend.spec.encoder.streams:
-                    self._search.end_pieces(transcripts, [stream.input.seen for stream in batch])
-                self._finish_drained(batch)
-        return self._finish_drained(streams) or bool(ready)
+            for piece in stream.active_pieces():
+                if piece.ended and not piece.input.seen and not stream.has_voice(piece):
+                    piece.input.release()
+                pieces.append(piece)
+        ready = batches(pieces, self.backend.spec.encoder.pads)
+        for context, batch in ready:
+            frames = encode(self.backend, [piece.input for piece in batch], context)
+            self._search.advance([piece.transcript for piece in batch], frames)
+            self._finish_drained(batch)
+        progressed = self._finish_drained(pieces) or bool(ready)
+        if progressed:
+            self._deliver([draft for stream in streams for draft in stream.drafts()])
+        return progressed
 
     def transcribe(
         self, audio: Audio | ArrayLike, sample_rate: int | None = None, speaker: str | None = None
@@ -106,72 +99,84 @@ class Recognizer:
         return result
 
     def transcribe_many(
-        self, sources: Iterable[Audio], speakers: Iterable[str | None] = ()
+        self,
+        sources: Iterable[Audio],
+        speakers: Iterable[str | None] = (),
+        on_decoded: OnDecoded | None = None,
     ) -> Iterator[Result | HarkenError]:
         """Decode in batches, and yield in order each one's result, or why it has none."""
         names = iter(speakers)
-        jobs = (_Job(self._open(0, next(names, None)), _blocks(source)) for source in sources)
-        queue: deque[_Job] = deque()
-        active: list[_Job] = []
-        while True:
-            fresh = list(itertools.islice(jobs, OPEN_FILES - len(active)))
-            queue += fresh
-            active += fresh
-            if not queue:
-                return
-            for job in active:
-                job.feed()
-            self.step(job.stream for job in active if not job.done)
-            active = [job for job in active if not job.done]
-            while queue and queue[0].done:
-                job = queue.popleft()
-                yield job.error or job.stream.result()
+        opened = ((source, self._open(next(names, None))) for source in sources)
+        return decode_recordings(opened, self.step, on_decoded)
 
-    def _open(self, default_chunk_ms: int, speaker: str | None) -> Stream:
-        chunk_ms = default_chunk_ms if self.options.chunk_ms is None else self.options.chunk_ms
-        frame_ms = 1000 * self.backend.spec.encoder.frame_seconds
-        chunk, left = round(chunk_ms / frame_ms), round(self.options.left_context_ms / frame_ms)
-        context = Context(max(chunk, 1), left) if chunk_ms else None
-        return Stream(self.backend, self._search, context, speaker)
+    def _open(
+        self, speaker: str | None, hotwords: "Hotwords | None" = None, live: bool = False
+    ) -> Stream:
+        spec, options = self.backend.spec, self.options
+        plan = Plan.of(spec, options, live)
+        keeps_audio = self.final is not None or spec.encoder.pads
+        pieces = Pieces(spec, plan, self._search, speaker, hotwords, keeps_audio)
+        return Stream(pieces, self.backend.units, options)
 
-    def _finish_drained(self, streams: Sequence[Stream]) -> bool:
-        drained = [s for s in streams if s.ended and not s.finished and not s.input.frames]
-        self._search.finish([stream.transcript for stream in drained])
-        for stream in drained:
-            stream.input.release()
-            stream.finished = True
+    def _finish_drained(self, pieces: Sequence[Piece]) -> bool:
+        drained = [p for p in pieces if p.ended and not p.finished and not p.input.frames]
+        self._search.finish([piece.transcript for piece in drained])
+        for piece in drained:
+            piece.input.release()
+            piece.finished = True
         return bool(drained)
+
+    def _deliver(self, drafts: Sequence[Draft]) -> None:
+        segments = [draft.segment for draft in drafts]
+        if self.final and drafts:
+            segments = self._revised(self.final, drafts)
+        for draft, segment in zip(drafts, segments, strict=True):
+            if segment.words:
+                if self.options.written_form:
+                    from harken.runtime.rewording import in_written_form
+
+                    segment = in_written_form(segment)
+                draft.stream.segments.append(segment)
+
+    def _revised(self, final: "Recognizer", drafts: Sequence[Draft]) -> list[Segment]:
+        from harken.runtime.rewording import with_final_text
+
+        rate, segments = self.backend.spec.encoder.sample_rate, []
+        opened = (
+            ((audio, rate), final._open(stream.pieces.speaker, stream.final_hotwords))
+            for stream, _, audio in drafts
+        )
+        for draft, result in zip(drafts, decode_recordings(opened, final.step), strict=True):
+            if isinstance(result, HarkenError):
+                raise result
+            segments.append(with_final_text(draft.segment, result))
+        return segments
+
+
+def _languages(backend: Backend) -> tuple[str, ...]:
+    return backend.spec.languages or (backend.units.normaliser.language,)
 
 
 def _check_language(backend: Backend, language: str | None) -> None:
-    known = backend.spec.languages or (backend.units.normaliser.language,)
+    known = _languages(backend)
     if language and language not in known and known != (OTHER,):
         raise HarkenError(
             f"--language: this model knows {', '.join(sorted(known))}, not {language}"
         )
 
 
-def _batches(streams: Sequence[Stream], context: Context) -> Iterator[list[Stream]]:
-    batch: list[Stream] = []
-    longest = 0
-    sized = [(min(stream.input.frames, context.chunk), stream) for stream in streams]
-    for frames, stream in sorted(sized, key=lambda pair: -pair[0]):
-        # Padding a short last chunk is cheaper than a call of its own.
-        unlike = frames < SIMILAR_LENGTH * longest and longest - frames > 16
-        if batch and (unlike or (len(batch) + 1) * longest > BATCH_FRAMES):
-            yield batch
-            batch = []
-        longest = longest if batch else frames
-        batch.append(stream)
-    yield batch
+def _check_written_form(backend: Backend, language: str | None) -> None:
+    known = (language,) if language else _languages(backend)
+    if not {"en", "zh", OTHER} & set(known):
+        raise HarkenError(f"--written-form is for English and Chinese, not {known[0]}")
 
 
-def _blocks(source: Audio) -> Iterator[tuple[ArrayLike, int]]:
-    if isinstance(source, str | PathLike):
-        source = Clip(Path(source))
-    if isinstance(source, Clip):
-        yield from source.blocks()
-    elif isinstance(source, tuple) and len(source) == 2:
-        yield source
-    else:
-        raise HarkenError("audio must be a file's path, or samples together with their rate")
+def _final_options(options: DecodingOptions, first: Backend, final: Backend) -> DecodingOptions:
+    """The second model keeps its own search, and takes each segment whole."""
+    shared = {"language", "hotwords", "hotword_weight", "n_best"}
+    values = options.model_dump(include=shared, exclude_unset=True, exclude_none=True)
+    # A short segment is too little to tell a language from.
+    if len(spoken := _languages(first)) == 1 and spoken[0] in final.spec.languages:
+        values.setdefault("language", spoken[0])
+    whole = {"chunk_ms": 0, "vad": False, "endpoint_ms": 60_000, "written_form": False}
+    return DecodingOptions.parse(values | whole, "decoding options")

@@ -1,95 +1,99 @@
-"""Cuts a long stream into segments at pauses, so that search time and memory stay flat."""
+"""Ends a search at each endpoint and starts another, so that time and memory stay flat."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harken.search.base import Floats, Search, Token
-from harken.text.scripts import needs_space
-from harken.text.units import Units
+from harken.search.base import Floats, Hypothesis, Search, Token
 
-# Ends are looked for at fixed frames, so that they do not depend on how the audio arrived.
-CHECK_SECONDS = 0.32
-# The pause that ends a segment, once that is one, two, three and four times the longest utterance
-# that the model was trained on. Only the last can cut through a unit.
-PAUSE_SECONDS = (0.64, 0.24, 0.08, 0.0)
+if TYPE_CHECKING:
+    from harken.search.hotwords import Hotwords
+
+
+class Endpoints(NamedTuple):
+    """The rule that ends a segment. Lengths are in frames, and can be infinite."""
+
+    pause: float
+    longest: float
+    shrinking_pause: float
+    """Enough at half the longest. It shrinks to nothing, so that few cuts go through a word."""
+
+    def due(self, last_token: int) -> float:
+        """The length at which a segment ends, unless a token comes after this frame."""
+        spoken, slack = last_token + 1, 2 * self.shrinking_pause
+        shrunk = max((spoken + slack) / (1 + slack / self.longest), self.longest / 2)
+        return min(spoken + self.pause, shrunk, self.longest)
+
+
+class Closed(NamedTuple):
+    start: int
+    """In the frames of the whole transcript, as `end` is. Its tokens count from here."""
+    end: int
+    n_best: list[Hypothesis]
+    at_endpoint: bool
+    """If not, the audio ended it."""
 
 
 @dataclass
 class Transcript:
-    """One stream's text: final tokens, then a search over the open segment."""
+    """The search over a run of frames: closed segments, for the caller to take, and an open one."""
 
+    endpoints: Endpoints | None
+    hotwords: "Hotwords | None"
     search_state: Any
-    tokens: list[Token] = field(default_factory=list)
-    text: str = ""
+    closed: list[Closed] = field(default_factory=list)
+    partial: list[Token] = field(default_factory=list)
     segment_start: int = 0
     segment_frames: int = 0
 
+    @property
+    def due(self) -> float:
+        if self.endpoints is None:
+            return math.inf
+        if self.partial:
+            return self.endpoints.due(self.partial[-1].frame)
+        return self.endpoints.longest / (2 if math.isfinite(self.endpoints.pause) else 1)
 
+    def frames_before_check(self, most: int) -> int:
+        """As many as cannot hide an endpoint."""
+        pause = self.endpoints.pause if self.endpoints else math.inf
+        return math.ceil(min(self.due - self.segment_frames, pause, most))
+
+
+@dataclass(frozen=True)
 class SegmentedSearch:
-    def __init__(
-        self, search: Search[Any], units: Units, utterance_frames: int, frame_seconds: float
-    ) -> None:
-        self._search, self._units = search, units
-        self._check = max(round(CHECK_SECONDS / frame_seconds), 1)
-        self._usual = -(-utterance_frames // self._check) * self._check
-        self._pauses = [math.ceil(seconds / frame_seconds) for seconds in PAUSE_SECONDS]
+    search: Search[Any]
 
-    def start(self) -> Transcript:
-        return Transcript(self._search.start())
+    def start(self, endpoints: Endpoints | None, hotwords: "Hotwords | None" = None) -> Transcript:
+        return Transcript(endpoints, hotwords, self.search.start(hotwords))
 
     def advance(self, states: Sequence[Transcript], frames: Sequence[Floats]) -> None:
         waiting = list(zip(states, frames, strict=True))
         while waiting := [(state, rest) for state, rest in waiting if len(rest)]:
-            self._close([state for state, _ in waiting if self._has_ended(state)])
-            pieces = [rest[: self._frames_to_check(state)] for state, rest in waiting]
-            self._search.advance([state.search_state for state, _ in waiting], pieces)
-            for index, ((state, rest), piece) in enumerate(zip(waiting, pieces, strict=True)):
-                state.segment_frames += len(piece)
-                waiting[index] = state, rest[len(piece) :]
-
-    def so_far(self, state: Transcript) -> tuple[list[Token], str]:
-        return self._joined(state, self._search.partial(state.search_state))
+            runs = [rest[: state.frames_before_check(len(rest))] for state, rest in waiting]
+            self.search.advance([state.search_state for state, _ in waiting], runs)
+            for index, ((state, rest), run) in enumerate(zip(waiting, runs, strict=True)):
+                state.segment_frames += len(run)
+                state.partial = self.search.partial(state.search_state)
+                waiting[index] = state, rest[len(run) :]
+            self._close([s for s, _ in waiting if s.segment_frames >= s.due], at_endpoint=True)
 
     def finish(self, states: Sequence[Transcript]) -> None:
-        self._close([state for state in states if state.segment_frames])
+        self._close([state for state in states if state.segment_frames], at_endpoint=False)
 
-    def end_pieces(self, states: Sequence[Transcript], ends: Sequence[int]) -> None:
-        """Close each one's segment, where its encoder has ended a piece: at that frame."""
-        closed = [len(state.tokens) for state in states]
-        self.finish(states)
-        for state, first, end in zip(states, closed, ends, strict=True):
-            state.segment_start = end  # The search may have had frames of padding too.
-            newest = state.tokens[first:]
-            state.tokens[first:] = [t._replace(frame=min(t.frame, end - 1)) for t in newest]
+    def _close(self, states: Sequence[Transcript], at_endpoint: bool) -> None:
+        asked = [state for state in states if not _is_only_a_pause(state)]
+        finals = iter(self.search.finish([state.search_state for state in asked]) if asked else ())
+        for state in states:
+            n_best = [Hypothesis([], 0.0)] if _is_only_a_pause(state) else next(finals)
+            start, end = state.segment_start, state.segment_start + state.segment_frames
+            state.closed.append(Closed(start, end, n_best, at_endpoint))
+            state.segment_start, state.segment_frames, state.partial = end, 0, []
+            state.search_state = self.search.start(state.hotwords)
 
-    def _frames_to_check(self, state: Transcript) -> int:
-        frames = state.segment_frames
-        return max(self._usual - frames, self._check - frames % self._check)
 
-    def _has_ended(self, state: Transcript) -> bool:
-        frames = state.segment_frames
-        if frames < self._usual or frames % self._check:
-            return False
-        tokens = self._search.partial(state.search_state)
-        pause = frames - 1 - tokens[-1].frame if tokens else frames
-        return pause >= self._pauses[frames // self._usual - 1]
-
-    def _close(self, states: Sequence[Transcript]) -> None:
-        if states:
-            finals = self._search.finish([state.search_state for state in states])
-            for state, n_best in zip(states, finals, strict=True):
-                state.tokens, state.text = self._joined(state, n_best[0].tokens)
-                state.segment_start += state.segment_frames
-                state.segment_frames, state.search_state = 0, self._search.start()
-
-    def _joined(self, state: Transcript, segment: list[Token]) -> tuple[list[Token], str]:
-        """The closed segments and one more. However old the stream, only that one is spelt."""
-        tokens = [Token(unit, frame + state.segment_start, p) for unit, frame, p in segment]
-        text = self._units.decode(token.unit for token in tokens)
-        if state.text and text and needs_space(state.text, text):
-            text = f" {text}"
-            if (space := self._units.space) is not None:
-                tokens.insert(0, Token(space, tokens[0].frame, 1.0))
-        return state.tokens + tokens, state.text + text
+def _is_only_a_pause(state: Transcript) -> bool:
+    """A second pass over what follows an endpoint would cost time, and might make words up."""
+    hears_pauses = state.endpoints is not None and math.isfinite(state.endpoints.pause)
+    return hears_pauses and state.segment_start > 0 and not state.partial

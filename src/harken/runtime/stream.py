@@ -1,60 +1,170 @@
-"""One utterance or live connection. All that changes while decoding is in here."""
+"""One recording or live connection. All that changes while decoding is in here."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from harken.audio import Resampler, as_samples
+from harken.audio import Resampler, Samples, as_samples
 from harken.errors import HarkenError
-from harken.runtime.backend import Backend
-from harken.runtime.encoding import Context, EncoderInput, full_context
-from harken.runtime.result import Result
-from harken.runtime.segments import SegmentedSearch
+from harken.runtime.gate import OpenGate, VoiceGate
+from harken.runtime.inventions import is_speech, without_loops
+from harken.runtime.options import DecodingOptions
+from harken.runtime.pieces import Piece, Pieces
+from harken.runtime.result import Alternative, Result, Segment
+from harken.runtime.words import words_of
+from harken.search.base import Hypothesis, Token
+from harken.text.units import Units
+
+if TYPE_CHECKING:
+    from harken.search.hotwords import Hotwords
+
+# Of one stream, in one step. More would keep the other streams waiting.
+PIECES_A_STEP = 8
+BLOCK_SAMPLES = 1 << 16
+LEAST_RETRY_SECONDS = 4
+
+
+class Draft(NamedTuple):
+    """A closed segment, which may still get a second model's text and the written form."""
+
+    stream: "Stream"
+    segment: Segment
+    audio: Samples
 
 
 class Stream:
     """Made by `Recognizer.open_stream`, and advanced by `Recognizer.step`."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        search: SegmentedSearch,
-        context: Context | None,
-        speaker: str | None,
-    ) -> None:
-        self._spec, self._units = backend.spec, backend.units
-        self._context = context
-        self._resampler = Resampler(self._spec.encoder.sample_rate)
-        self.search = search
-        self.input = EncoderInput(self._spec.encoder, speaker)
-        self.transcript = search.start()
+    def __init__(self, pieces: Pieces, units: Units, options: DecodingOptions) -> None:
+        self._spec, self._units, self._n_best = pieces.spec.encoder, units, options.n_best
+        self._resampler = Resampler(self._spec.sample_rate)
+        self._gate = VoiceGate(self._spec, pieces.plan.hold_seconds) if options.vad else OpenGate()
+        self._received = 0
+        self.pieces = pieces
+        self.segments: list[Segment] = []
+        """The final ones that have not been taken."""
+        self.final_hotwords: Hotwords | None = None
         self.ended = False
-        self.finished = False
+
+    @property
+    def finished(self) -> bool:
+        return self.ended and not self.pieces.queue
+
+    @property
+    def duration(self) -> float:
+        return self._received / self._spec.sample_rate
+
+    @property
+    def backlog(self) -> float:
+        """Seconds of accepted audio that wait for the encoder."""
+        frames = sum(piece.input.frames for piece in self.pieces.queue)
+        return (frames * self._spec.stride + self.pieces.gathering) / self._spec.sample_rate
 
     def accept(self, samples: ArrayLike, sample_rate: int) -> None:
         """Take a packet of any size: floats with full scale at 1.0, or int16."""
         if self.ended:
             raise HarkenError("this stream has ended; open another for more audio")
-        self.input.append(self._resampler.push(as_samples(samples), sample_rate))
+        self._push(self._resampler.push(as_samples(samples), sample_rate))
 
     def end(self) -> None:
         """There is no more audio. Step until nothing is ready to get the final result."""
         if not self.ended:
-            self.input.append(self._resampler.flush())
-            self.input.end()
+            self._push(self._resampler.flush())
+            for passage in self._gate.end():
+                self.pieces.add(passage)
             self.ended = True
 
-    def result(self) -> Result:
-        """The text so far. It is final once the stream has ended and been drained."""
-        tokens, text = self.search.so_far(self.transcript)
-        encoder = self._spec.encoder
-        seconds = self.input.received / encoder.sample_rate
-        return Result(text, seconds, self.finished, tokens, self._units, encoder.frame_seconds)
+    def take_segments(self) -> list[Segment]:
+        """The segments that became final since the last call. The stream forgets them."""
+        taken, self.segments = self.segments, []
+        return taken
 
-    def next_context(self) -> Context | None:
-        """How to encode the next chunk, if there is audio enough for one."""
-        frames = self.input.frames
-        context = self._context or full_context(self._spec, self.input.seen + frames)
-        if self.ended:
-            return context if frames else None
-        # In full context, a chunk that would hold the whole utterance waits for its end.
-        needed = context.chunk if self._context or context.left else context.chunk + 1
-        return context if frames >= needed else None
+    def partial(self) -> Segment | None:
+        """The open segment, if it has words. Later audio may change them."""
+        if not self.pieces.queue:
+            return None
+        piece = self.pieces.queue[0]
+        state = piece.transcript
+        end = min(state.segment_start + state.segment_frames, piece.frames)
+        n_best = [Hypothesis(state.partial, 0.0)]
+        segment = self._segment(piece, state.segment_start, (piece.cut, end), n_best, final=False)
+        return segment if segment.words and self._is_speech(segment) else None
+
+    def result(self) -> Result:
+        """The text so far, less what was taken. It is final once ended and drained."""
+        return Result(
+            [*self.segments, *filter(None, [self.partial()])], self.duration, self.finished
+        )
+
+    def active_pieces(self) -> list[Piece]:
+        return list(islice(self.pieces.queue, PIECES_A_STEP))
+
+    def has_voice(self, piece: Piece) -> bool:
+        """A cut at the length limit can leave a last piece that holds only the pause."""
+        ends = (piece.start, piece.start + piece.frames)
+        return self._gate.certainty(*(frame * self._spec.frame_seconds for frame in ends)) > 0
+
+    def drafts(self) -> Iterator[Draft]:
+        """What the search has closed, in order, as far as no earlier piece is still open."""
+        while self.pieces.queue:
+            piece = self.pieces.queue[0]
+            closed_ones, piece.transcript.closed = piece.transcript.closed, []
+            if self._spec.pads and closed_ones:  # Whisper, whose pieces are one segment each.
+                best, *others = closed_ones[0].n_best
+                tokens = without_loops(best.tokens, self._spec.frame_seconds)
+                long = piece.frames * self._spec.frame_seconds >= LEAST_RETRY_SECONDS
+                if len(tokens) < len(best.tokens) and long and not piece.is_retry:
+                    self.pieces.retry_in_halves()  # A loop takes the place of all that follows.
+                    return
+                closed_ones[0].n_best[:] = [best._replace(tokens=tokens), *others]
+            for closed in closed_ones:
+                first = piece.cut
+                last, audio = piece.take_audio(closed)
+                segment = self._segment(piece, closed.start, (first, last), closed.n_best, True)
+                # A second model may make something of speech in which the first found no word.
+                if (segment.words or not closed.start) and self._is_speech(segment):
+                    yield Draft(self, segment, audio)
+                self._gate.forget(segment.span[1])
+            if not piece.finished:
+                return
+            self.pieces.queue.popleft()
+
+    def _push(self, samples: Samples) -> None:
+        self._received += len(samples)
+        for first in range(0, len(samples), BLOCK_SAMPLES):
+            for passage in self._gate.push(samples[first : first + BLOCK_SAMPLES]):
+                self.pieces.add(passage)
+
+    def _is_speech(self, segment: Segment) -> bool:
+        certainty = self._gate.certainty(*segment.span)
+        return is_speech(segment.words, certainty, self._units.kind == "bytes")
+
+    def _segment(
+        self,
+        piece: Piece,
+        first_frame: int,
+        span: tuple[float, float],
+        n_best: Sequence[Hypothesis],
+        final: bool,
+    ) -> Segment:
+        """Frames count from the start of the piece."""
+        frame_seconds, offset = self._spec.frame_seconds, piece.start + first_frame
+        start, end = (round((piece.start + frame) * frame_seconds, 6) for frame in span)
+        tokens = [token._replace(frame=token.frame + offset) for token in n_best[0].tokens]
+        if self._spec.pads:  # The decoder sees frames of padding too.
+            last = piece.start + piece.input.seen - 1
+            tokens = [token._replace(frame=min(token.frame, last)) for token in tokens]
+        words = words_of(tokens, self._units, frame_seconds, end, start)
+        text = self._spelt(tokens)
+        scores = {text: float(n_best[0].score)} if final else {}
+        for hypothesis in n_best[1:]:
+            if len(scores) < self._n_best:  # Different units can spell the same text.
+                scores.setdefault(self._spelt(hypothesis.tokens), float(hypothesis.score))
+        times = (words[0].start, words[-1].end) if words else (start, end)
+        alternatives = list(map(Alternative._make, scores.items()))
+        return Segment(*times, text, words, final, alternatives, (start, end), tokens)
+
+    def _spelt(self, tokens: Sequence[Token]) -> str:
+        return self._units.decode(token.unit for token in tokens)

@@ -2,15 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
-from harken.audio import Clip
-from harken.errors import HarkenError
-from harken.runtime.recognizer import Recognizer
-from harken.runtime.result import Result
-from harken.runtime.words import Word
-from harken.text.scripts import respace
+from harken.runtime.result import Result, join_texts, word_places
 
 # Only at such a pause can the other side come between, so that an "uh-huh" splits no phrase.
 PAUSE_SECONDS = 1.0
@@ -21,28 +15,21 @@ class Turn(NamedTuple):
     text: str
 
 
-def transcribe_channels(recognizer: Recognizer, path: Path) -> list[Result]:
-    clips = [Clip(path, channel=channel) for channel in range(Clip(path).info().channels or 1)]
-    results = []
-    for result in recognizer.transcribe_many(clips):
-        if isinstance(result, HarkenError):
-            raise result
-        results.append(result)
-    return results
-
-
 def turns_of(results: Sequence[Result]) -> list[Turn]:
     """`results` has one for each channel."""
-    phrases: list[tuple[int, list[Word]]] = []
+    phrases: list[tuple[float, int, list[str]]] = []
     for channel, result in enumerate(results):
         end = -PAUSE_SECONDS
-        for word in result.words:
-            if not phrases or phrases[-1][0] != channel or word.start - end >= PAUSE_SECONDS:
-                phrases.append((channel, []))
-            phrases[-1][1].append(word)
-            end = word.end
-    phrases.sort(key=lambda phrase: phrase[1][0].start)
+        for segment in result.segments:
+            taken = 0
+            for word, (_, place) in zip(segment.words, word_places(segment), strict=True):
+                if word.start - end >= PAUSE_SECONDS:
+                    phrases.append((word.start, channel, [""]))
+                elif not taken:
+                    phrases[-1][2].append("")
+                phrases[-1][2][-1] += segment.text[taken:place]
+                taken, end = place, word.end
     return [
-        Turn(channel, respace(" ".join(word.word for _, words in run for word in words)))
-        for channel, run in groupby(phrases, lambda phrase: phrase[0])
+        Turn(channel, join_texts(text.strip() for *_, texts in run for text in texts))
+        for channel, run in groupby(sorted(phrases), lambda phrase: phrase[1])
     ]

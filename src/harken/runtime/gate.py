@@ -1,0 +1,106 @@
+"""Lets through only the audio round speech, so that the encoder rests in silence and noise."""
+
+import math
+from collections import deque
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.audio import Samples
+from harken.audio.voice import Speech, SpeechFinder
+from harken.bundle import EncoderSpec
+
+# The detector answers late, and misses a soft first syllable.
+LEAD_SECONDS = 0.5
+# A recording whose speech starts this early is left as it is.
+OPENING_SECONDS = 2.0
+# In loud noise the detector is never sure, but no cry or bark keeps it this high for this long.
+LIKELY, LIKELY_SECONDS = 0.8, 1.5
+
+
+class Passage(NamedTuple):
+    start: int
+    """In samples, from the start of the stream."""
+    samples: Samples
+    last: bool
+    """What follows, if anything does, is not joined to it."""
+
+
+class OpenGate:
+    """Takes everything for speech."""
+
+    def __init__(self) -> None:
+        self._position = 0
+
+    def push(self, samples: Samples) -> list[Passage]:
+        self._position += len(samples)
+        return [Passage(self._position - len(samples), samples, False)]
+
+    def end(self) -> list[Passage]:
+        return [Passage(self._position, np.zeros(0, np.float32), True)]
+
+    def certainty(self, start: float, end: float) -> float:
+        return 1.0
+
+    def forget(self, before: float) -> None:
+        pass
+
+
+class VoiceGate:
+    """Passes from `LEAD_SECONDS` before speech to `hold_seconds` after it, in whole frames."""
+
+    def __init__(self, spec: EncoderSpec, hold_seconds: float) -> None:
+        self._spec, self._hold_seconds = spec, hold_seconds
+        self._finder = SpeechFinder()
+        self._speech: deque[Speech] = deque()
+        self._held, self._position = np.zeros(0, np.float32), 0
+        self._open_until: int | None = None
+
+    def push(self, samples: Samples) -> list[Passage]:
+        self._held = np.concatenate([self._held, samples])
+        passages = []
+        for speech in self._finder.push(samples, self._spec.sample_rate):
+            passages += self._pass_silence(speech.start)
+            self._open_until = self._sample_at(speech.end + self._hold_seconds)
+            self._speech.append(speech)
+        passages += self._pass_silence(self._finder.judged)
+        if self._open_until is not None:
+            judged = round(self._finder.judged * self._spec.sample_rate)
+            passages.append(self._take(min(self._open_until, judged), last=False))
+        return passages
+
+    def end(self) -> list[Passage]:
+        self._finder = SpeechFinder()  # A detector that has listened holds 3 MB.
+        return [] if self._open_until is None else [self._take(self._position + len(self._held))]
+
+    def certainty(self, start: float, end: float) -> float:
+        """How sure the detector was, at its surest, that there is speech between these times."""
+        earlier = takewhile(lambda speech: speech.start < end, self._speech)
+        heard = [speech for speech in earlier if speech.end > start]
+        likely = sum(speech.end - speech.start for speech in heard if speech.certainty >= LIKELY)
+        return 1.0 if likely >= LIKELY_SECONDS else max((s.certainty for s in heard), default=0.0)
+
+    def forget(self, before: float) -> None:
+        while self._speech and self._speech[0].end <= before:
+            self._speech.popleft()
+
+    def _pass_silence(self, until: float) -> list[Passage]:
+        """There is no new speech before `until`, so what is too early to lead into any goes."""
+        passages = []
+        lead = self._sample_at(until - LEAD_SECONDS) if until > OPENING_SECONDS else 0
+        if self._open_until is not None and lead > self._open_until:
+            passages.append(self._take(self._open_until))
+            self._open_until = None
+        if self._open_until is None:
+            self._take(lead)
+        return passages
+
+    def _take(self, until: int, last: bool = True) -> Passage:
+        start, size = self._position, max(until - self._position, 0)
+        taken, self._held = self._held[:size], self._held[size:]
+        self._position += len(taken)
+        return Passage(start, taken, last)
+
+    def _sample_at(self, seconds: float) -> int:
+        return math.floor(seconds / self._spec.frame_seconds) * self._spec.stride

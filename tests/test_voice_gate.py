@@ -1,0 +1,127 @@
+"""Voice activity detection, with the bundled model."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tones import decode_live
+
+import harken
+from harken.audio import resample
+from harken.audio.activity import Detector
+from harken.audio.voice import SpeechFinder
+from harken.corpora import read_split
+from harken.runtime.gate import VoiceGate
+from harken.runtime.inventions import is_speech
+from harken.runtime.words import Word
+
+RATE = 16000
+
+
+def hiss(seconds, level=1e-3):
+    return np.random.default_rng(0).normal(0, level, round(seconds * RATE)).astype("f4")
+
+
+def clatter(seconds):
+    """Noise whose level keeps changing, so that the detector has to listen to it."""
+    return hiss(seconds, 0.1) * np.exp(-4 * (np.arange(seconds * RATE, dtype="f4") / 5000 % 1))
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return harken.load(threads=1)
+
+
+@pytest.fixture
+def encoded(bundled, monkeypatch):
+    """The seconds of each row that goes to the encoder."""
+    seconds, run = [], bundled.backend.run
+
+    def counting(graph, *inputs):
+        seconds.extend(inputs[1] / RATE if graph == "encoder" else ())
+        return run(graph, *inputs)
+
+    monkeypatch.setattr(bundled.backend, "run", counting)
+    return seconds
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """One entry for each frame that the detector is asked about."""
+    frames, listen = [], Detector.probability
+    monkeypatch.setattr(Detector, "probability", lambda d, f: frames.append(1) or listen(d, f))
+    return frames
+
+
+@pytest.mark.parametrize("level", [0, 0.05])
+def test_ten_minutes_of_silence_or_hiss_run_no_network(bundled, encoded, heard, level):
+    result = bundled.transcribe(hiss(600, level), RATE)
+    assert (result.segments, result.duration, encoded, heard) == ([], 600, [], [])
+
+
+def test_changing_noise_gives_no_words(bundled, encoded):
+    assert decode_live(bundled, clatter(60), rate=RATE).text == "" and sum(encoded) < 6
+
+
+def test_most_of_steady_speech_is_not_listened_to(speech, heard):
+    samples = np.concatenate([samples for samples, _ in speech])
+    assert SpeechFinder().push(samples, RATE) and len(heard) < 0.6 * len(samples) / 512
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_the_same_words_3_s_apart_come_twice_and_silence_moves_their_times(bundled, speech, live):
+    said = min((samples for samples, _ in speech), key=len)
+    gap = hiss(3.2 - len(said) % 640 / RATE)
+
+    def decode(*parts):
+        samples = np.concatenate(parts)
+        return (
+            decode_live(bundled, samples, rate=RATE) if live else bundled.transcribe(samples, RATE)
+        )
+
+    first, second = decode(hiss(3), said, gap, said).segments
+    assert second.start - first.start == pytest.approx((len(said) + len(gap)) / RATE, abs=0.2)
+    assert second.end - second.start == pytest.approx(first.end - first.start, abs=0.3)
+    alone, later = decode(said), decode(hiss(5), said)
+    for edge in ("start", "end"):
+        times = [getattr(result.segments[0], edge) for result in (alone, later)]
+        assert times[1] - times[0] == pytest.approx(5, abs=0.2)
+
+
+@pytest.mark.parametrize("gain", [1, 0.01])
+def test_short_and_quiet_words_are_found_after_long_noise(public_data, gain):
+    words = [u for u in read_split(public_data / "an4", "train") if " " not in u.txt][:8]
+    finder = SpeechFinder()
+    for word in words:
+        finder.push(np.concatenate([gain * clatter(15), hiss(1, gain / 1000)]), RATE)
+        assert finder.push(gain * word.clip.read(RATE), RATE)
+
+
+@settings(max_examples=12)
+@given(size=st.integers(100, 50_000), rate=st.sampled_from([8000, 16000]))
+def test_the_gate_passes_the_same_audio_for_any_packet_size(bundled, speech, size, rate):
+    said = speech[0][0]
+    samples = resample(np.concatenate([hiss(4), said, hiss(4), said, hiss(4)]), RATE, rate)
+    spec = bundled.backend.spec.encoder.model_copy(update={"sample_rate": rate})
+
+    def passed(size):
+        gate, mask = VoiceGate(spec, 1.0), np.zeros(len(samples), bool)
+        passages = [
+            p for i in range(0, len(samples), size) for p in gate.push(samples[i : i + size])
+        ]
+        for start, part, _ in passages + gate.end():
+            np.testing.assert_array_equal(part, samples[start : start + len(part)])
+            mask[start : start + len(part)] = True
+        return np.flatnonzero(np.diff(mask)) / rate
+
+    edges, seconds = passed(size), len(said) / RATE
+    np.testing.assert_array_equal(edges, passed(len(samples)))
+    speaking = np.array([4, 4 + seconds, 8 + seconds, 8 + 2 * seconds])
+    margins = (edges - speaking) * [-1, 1, -1, 1]
+    assert (margins > 0).all() and (margins < 2).all()
+
+
+def test_a_doubtful_voice_needs_confident_words():
+    doubted, confident = [Word("a", 0, 1, 0.5)], [Word("go", 0, 1, 0.95)]
+    assert is_speech(doubted, 0.995, False) and is_speech(confident, 0.4, False)
+    assert not is_speech(doubted, 0.9, False) and not is_speech([], 0.9, False)
