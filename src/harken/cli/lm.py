@@ -65,7 +65,7 @@ def lm(
     from harken.lm.building import build_ngram, names_arpa
     from harken.lm.levels import MAX_ORDER
     from harken.lm.tokens import spellable
-    from harken.preparation.lm_text import read_passages
+    from harken.preparation.lm_text import read_sentences
     from harken.text.units import Units
 
     if not text:
@@ -92,11 +92,13 @@ def lm(
     with progress_bar("language model") as show:
         units = Units.load(ready_folder(model, show))
         # Now, so that a mistake in it does not wait for the long work.
-        held = dev and list(read_passages([dev], units.normaliser, ("dev", "test"), encoding, show))
+        held = dev and list(
+            read_sentences([dev], units.normaliser, ("dev", "test"), encoding, show)
+        )
         if out is not None and is_model:
             _convert(text[0], units, out, show)
         elif out is not None:
-            lines = read_passages(text, units.normaliser, ("train",), encoding, show)
+            lines = read_sentences(text, units.normaliser, ("train",), encoding, show)
             lines = spellable(lines, units, text[0])
             if kind == "ngram":
                 max_bytes = None if max_mb is None else round(max_mb * 1e6)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -40,7 +41,7 @@ def read_arpa(
             done += len(part.rows)
             on_progress(0.8 * done / sum(counts), f"reading {order}-grams")
         sections.append(Listed(*map(np.concatenate, zip(*parts, strict=True))))
-    reader.expect("\\end\\")
+    reader.finish()
     words = with_markers([word.decode() for word in reader.ids], sections, normaliser)
     try:
         return linked(words, sections)
@@ -88,14 +89,18 @@ class _Reader:
             self._fail(f"the limits are order {MAX_ORDER} and {MAX_NGRAMS:,} n-grams")
         return counts
 
-    def expect(self, title: str) -> None:
+    def finish(self) -> None:
+        self._expect("\\end\\")
+        deque(self._lines, maxlen=0)  # A gzip file's checksum comes last.
+
+    def _expect(self, title: str) -> None:
         if self._line != title:
             self._fail(f"expected {title}, going by the counts in the header")
 
     def section(self, order: int, count: int) -> Iterator[Listed]:
         if not count and self._line != f"\\{order}-grams:":
             return
-        self.expect(f"\\{order}-grams:")
+        self._expect(f"\\{order}-grams:")
         while count:
             lines = list(islice(self._lines, min(count, BATCH_LINES)))
             if not lines or not lines[-1].endswith("\n"):

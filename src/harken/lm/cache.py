@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_cache_path
 
@@ -13,19 +15,22 @@ from harken.text.normaliser import TextNormaliser
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 QUIET_BYTES = 5_000_000
 
 
-def converted(arpa: Path, normaliser: TextNormaliser) -> Path:
-    """A file that has changed is converted again, and its old copy is removed."""
+def open_converted(arpa: Path, normaliser: TextNormaliser, opener: Callable[[Path], T]) -> T:
+    """It is converted again if it has changed or its copy is damaged, and old copies go."""
     status = arpa.stat()
     case = "keep" if normaliser.verbatim else normaliser.case
     name = _digest(arpa.resolve(), case, case != "keep" and normaliser.language)
     # A copy can keep the size and the time of writing, but not the time of the last change.
     edition = _digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     folder = user_cache_path("harken", appauthor=False) / f"ngrams-{FORMAT_VERSION}"
-    if (path := folder / f"{name}-{edition}.lm").exists():
-        return path
+    path = folder / f"{name}-{edition}.lm"
+    with suppress(HarkenError, OSError):
+        return opener(path)
 
     from filelock import FileLock
 
@@ -35,19 +40,20 @@ def converted(arpa: Path, normaliser: TextNormaliser) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / f"{name}.lock"):  # The others wait, and find it done.
-            if not path.exists():
-                if status.st_size > QUIET_BYTES:
-                    logger.info("%s: converting it, this once", arpa)
-                write_packed(path, read_arpa(arpa, normaliser))
-                for old in set(folder.glob(f"{name}-*.lm")) - {path}:
-                    with suppress(OSError):  # Windows keeps a file that is mapped.
-                        old.unlink()
+            with suppress(HarkenError, OSError):
+                return opener(path)
+            if status.st_size > QUIET_BYTES:
+                logger.info("%s: converting it, this once", arpa)
+            write_packed(path, read_arpa(arpa, normaliser))
+            for old in set(folder.glob(f"{name}-*.lm")) - {path}:
+                with suppress(OSError):  # Windows keeps a file that is mapped.
+                    old.unlink()
+            return opener(path)
     except OSError as error:
         raise HarkenError(
             f"{arpa}: its converted copy cannot be kept in {folder} ({error.strerror}); "
             "convert it with harken lm"
         ) from None
-    return path
 
 
 def _digest(*facts: object) -> str:

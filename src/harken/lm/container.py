@@ -56,6 +56,8 @@ def kind_of(path: Path) -> Kind | None:
 
 def first_bytes(path: Path) -> bytes:
     try:
+        if path.exists() and not (path.is_file() or path.is_dir()):  # It could be read only once.
+            raise HarkenError(f"{path}: it is a pipe or a device; save it as a file")
         with path.open("rb") as file:
             return file.read(HEADER_BYTES)
     except OSError as error:

@@ -49,12 +49,13 @@ class Ngram:
         With a recogniser's `units`, an ARPA file's words take its letter case, and a model that
         does not suit it is refused.
         """
-        packed = path
         if kind_of(path) is None:
-            from harken.lm.cache import converted
+            from harken.lm.cache import open_converted
 
-            packed = converted(path, VERBATIM if units is None else units.normaliser)
-        ngram = cls(packed, path)
+            normaliser = VERBATIM if units is None else units.normaliser
+            ngram = open_converted(path, normaliser, lambda packed: cls(packed, path))
+        else:
+            ngram = cls(path, path)
         if units is not None:
             ngram.is_over_units(units)
         return ngram

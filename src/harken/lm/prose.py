@@ -1,15 +1,11 @@
-"""Cuts a text file into passages like those that a recogniser hears between two pauses."""
+"""Cuts the lines of a text file into sentences."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 
-from harken.text.scripts import UNSPACED
-
 SAMPLED_LINES = 3000
 WRAP_WIDTHS = range(20, 200)
-PASSAGE_WORDS = 20
-"""People read on past a full stop, so shorter sentences of a paragraph stay together."""
 LONGEST_PARAGRAPH_LINES = 2000
 
 CLOSERS = "\"'\u2019\u201d\u00bb)\\]_*\u300d\u300f\uff09"
@@ -21,29 +17,18 @@ STOP = re.compile(
 ABBREVIATION = re.compile(
     r"\b(?:[^\W\dI]|Mrs?|Ms|Dr|St|Prof|Rev|Capt|Col|Gen|Lt|Sgt|Mt|Mme|Messrs|No|Fig|vs|cf)\.\Z"
 )
-CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
-def passages(lines: Iterable[str]) -> Iterator[str]:
-    """No passage runs past a line's end, unless the file is prose with wrapped lines."""
+def sentences(lines: Iterable[str]) -> Iterator[str]:
+    """None runs past a line's end, unless the file is prose with wrapped lines."""
     stripped = map(str.strip, lines)
     sample = list(islice(stripped, SAMPLED_LINES))
     every = chain(sample, stripped)
     for paragraph in _unwrapped(every) if is_wrapped(sample) else filter(None, every):
-        passage, words = "", 0
-        for sentence in sentences(paragraph):
-            passage += sentence
-            words += sentence.count(" ")
-            words += 0 if sentence.isascii() else len(CHARACTER.findall(sentence))
-            if words >= PASSAGE_WORDS:
-                yield passage
-                passage, words = "", 0
-        if passage:
-            yield passage
+        yield from _split(paragraph)
 
 
-def sentences(paragraph: str) -> Iterator[str]:
-    """Together they are the paragraph."""
+def _split(paragraph: str) -> Iterator[str]:
     start = 0
     for stop in STOP.finditer(paragraph):
         place = stop.start()
@@ -62,7 +47,7 @@ def is_wrapped(lines: Sequence[str]) -> bool:
     margin = sorted(map(len, followed))[len(followed) * 9 // 10]
     full = [line for line in followed if len(line) > 0.75 * margin]
     broken = sum(not LINE_ENDING.search(line) for line in full)
-    inner_ends = sum(next(sentences(line)) != line for line in followed)
+    inner_ends = sum(next(_split(line)) != line for line in followed)
     return margin in WRAP_WIDTHS and 2 * broken > len(followed) and 20 * inner_ends > len(followed)
 
 

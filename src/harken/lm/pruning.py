@@ -1,8 +1,8 @@
 """Prunes a Kneser-Ney model to a size.
 
 Pruning the finished probabilities harms such a model, whose lower orders describe only what the
-higher ones have not seen. So counts are pruned, and each is handed down to its suffix, as in revised
-Kneser pruning (Siivola, Hirsimäki and Virpioja 2007).
+higher ones have not seen. So counts are pruned, and each is handed down to its suffix, as in
+revised Kneser pruning (Siivola, Hirsimäki and Virpioja 2007).
 """
 
 from collections.abc import Sequence

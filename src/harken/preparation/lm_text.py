@@ -15,7 +15,7 @@ from harken.corpora.transcripts import SUBTITLE_SUFFIXES
 from harken.errors import HarkenError
 from harken.lm.arpa_reader import is_arpa
 from harken.lm.container import kind_of
-from harken.lm.prose import passages
+from harken.lm.prose import sentences
 from harken.progress import OnProgress, quietly
 from harken.storage import DEFAULT_ENCODING, read_lines
 from harken.text.normaliser import TextNormaliser
@@ -28,7 +28,7 @@ REPORT_CHARACTERS = 1 << 18
 GZIP_RATIO = 3
 
 
-def read_passages(
+def read_sentences(
     paths: Sequence[Path],
     normaliser: TextNormaliser,
     wanted: Sequence[Split] = ("train",),
@@ -41,12 +41,12 @@ def read_passages(
     total, done, found = sum(sizes), 0, False
     for source, size in zip(sources, sizes, strict=True):
         read = reported = 0
-        for passage in _read(source, wanted, encoding):
+        for sentence in _read(source, wanted, encoding):
             if read >= reported:
                 on_progress((done + min(read, size)) / total, f"reading {source.name}")
                 reported += REPORT_CHARACTERS
-            read += len(passage)
-            if line := normaliser(passage):
+            read += len(sentence)
+            if line := normaliser(sentence):
                 found = True
                 yield line
         done += size
@@ -59,8 +59,6 @@ def _sources(path: Path) -> list[Path]:
     if not path.is_dir():
         if kind_of(path):
             raise HarkenError(f"{path}: it is a language model already, not text")
-        if not path.is_file():
-            raise HarkenError(f"{path}: it is a pipe or a device; save the text in a file")
         # On their own, these would give their keys as words.
         keyed = path.name == "text" and (path.parent / "wav.scp").exists()
         return [path.parent if keyed or path.name.lower().endswith(".trans.txt") else path]
@@ -88,7 +86,7 @@ def _read(source: Path, wanted: Sequence[Split], encoding: str) -> Iterable[str]
         return (u.txt for u in choose_split(read_corpus(source, encoding), source, *wanted))
     if is_arpa(source, encoding):
         raise HarkenError(f"{source}: it is an ARPA model, not text; give it alone to convert it")
-    return passages(read_lines(source, encoding))
+    return sentences(read_lines(source, encoding))
 
 
 def _is_corpus(source: Path, encoding: str) -> bool:
