@@ -20,6 +20,7 @@ from harken.nn.stacked import StackedEncoder
 from harken.runtime.encoding import Context, EncoderInput, encode
 from harken.training.frozen import FrozenOutputs
 from harken.training.recipe import load_recipe
+from harken.training.schedule import Position, Schedule
 from harken.training.train import train
 
 SMALL = (
@@ -124,6 +125,35 @@ def test_a_tuned_run_is_a_start_in_turn(tuned, manifest, tmp_path):
     changes = f"init={tuned}", "train.max_steps=1", "train.learning_rate=1e-9"
     train(load_recipe("an4-ctc", changes), manifest, manifest, tmp_path)
     torch.testing.assert_close(weights_of(tmp_path), weights_of(tuned))
+
+
+def test_a_trainable_export_is_a_start_and_hardly_larger(tuned, manifest, tmp_path):
+    run, names = Run.load(tuned), ("fp32", "int8")
+    folders = {name: tmp_path / name for name in names}
+    write_precisions(run, folders, trainable=True)
+    torch.testing.assert_close(Run.load(folders["fp32"]).model.state_dict(), weights_of(tuned))
+    changes = f"init={folders['int8']}", "train.max_steps=1", "train.learning_rate=1e-9"
+    train(load_recipe("an4-ctc", changes), manifest, manifest, tmp_path / "again")
+    for name, weight in weights_of(tmp_path / "again").items():
+        original = weights_of(tuned)[name]
+        # A row is rounded to 64 steps on each side of zero.
+        assert (weight - original).abs().max() <= original.abs().max() / 128 + 1e-6
+    numbers = sum(weight.numel() for weight in weights_of(tuned).values())
+    fourier = 4 * (run.model.features.fourier.numel() + run.model.features.mel.numel())
+    assert (folders["int8"] / "weights.bin").stat().st_size - fourier < 1.6 * numbers
+
+    (folders["int8"] / "weights.bin").write_bytes(b"0" * 100)
+    with pytest.raises(HarkenError, match="cut short"):
+        Run.load(folders["int8"])
+    (folders["int8"] / "trainable.json").unlink()
+    with pytest.raises(HarkenError, match="without --trainable"):
+        Run.load(folders["int8"])
+
+
+def test_a_released_encoder_warms_up():
+    schedule = Schedule(recipe("null", "train.warmup_steps=9").train, 1)
+    rates = [schedule.loaded_rate(Position(step, frozen_steps=50)) for step in (50, 54, 59, 99)]
+    assert rates == pytest.approx([0.005, 0.025, 0.05, 0.05])
 
 
 def test_wav2vec2_takes_other_heads_and_no_new_blocks(manifest, speech, tmp_path):

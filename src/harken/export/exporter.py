@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from harken.bundle import Precision
 from harken.corpora import read_split
+from harken.errors import HarkenError
 from harken.export.folder import write_folder
 from harken.export.measure import Measurement, measure
 from harken.export.quantise import quantise
@@ -25,7 +26,10 @@ logger = logging.getLogger(__name__)
 
 
 def write_precisions(
-    source: Runnable, folders: Mapping[Precision, Path], on_progress: OnProgress = quietly
+    source: Runnable,
+    folders: Mapping[Precision, Path],
+    on_progress: OnProgress = quietly,
+    trainable: bool = False,
 ) -> None:
     graphs: dict[str, ir.Model] = {}
     functions = source.model.graphs()
@@ -38,12 +42,13 @@ def write_precisions(
         for model in graphs.values() if precision == "int8" else ():
             quantise(model)
         spec = source.spec().model_copy(update={"precision": precision})
-        write_folder(folders[precision], spec, source.units, graphs)
+        run = source if trainable and isinstance(source, Run) else None
+        write_folder(folders[precision], spec, source.units, graphs, run)
 
 
-def write_both(source: Runnable, folder: Path) -> dict[Precision, Path]:
+def write_both(source: Runnable, folder: Path, trainable: bool = False) -> dict[Precision, Path]:
     folders: dict[Precision, Path] = {"fp32": folder / "fp32", "int8": folder / "int8"}
-    write_precisions(source, folders)
+    write_precisions(source, folders, trainable=trainable)
     return folders
 
 
@@ -58,16 +63,22 @@ def convert(name: Path, out: Path, on_progress: OnProgress = quietly) -> None:
 
 
 def export(
-    run_folder: Path, out: Path, precision: Precision = "int8", dev_data: Path | None = None
+    run_folder: Path,
+    out: Path,
+    precision: Precision = "int8",
+    dev_data: Path | None = None,
+    trainable: bool = False,
 ) -> dict[Precision, Measurement]:
     require_unused(out)
+    if trainable and is_pretrained(run_folder):
+        raise HarkenError(f"--trainable is for a run; init= takes {run_folder} as it is")
     run = load_pretrained(run_folder) if is_pretrained(run_folder) else Run.load(run_folder)
     utterances = read_split(dev_data, "dev", "test") if dev_data else _own_dev(run_folder)
     for utterance in utterances:
         utterance.clip.seconds()  # Error rates from only some of them would mislead.
     with atomically(out) as partial, TemporaryDirectory(prefix=".", dir=partial.parent) as name:
         scratch = Path(name)
-        folders = write_both(run, scratch)
+        folders = write_both(run, scratch, trainable)
         manifest = scratch / DEV_FILE if utterances else None
         if manifest:
             write_manifest(manifest, utterances)

@@ -47,6 +47,15 @@ def round_weights(weight: NDArray[Any], axis: int, limit: int) -> tuple[NDArray[
     return np.rint(weight / scales).astype(np.int8), scales.astype(np.float32)
 
 
+def round_linear(weight: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """(inputs, outputs)"""
+    return round_weights(weight, 0, WEIGHT_LIMIT)
+
+
+def round_table(table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    return round_weights(table, 1, EMBEDDING_LIMIT)
+
+
 def _weight(value: ir.Value | None) -> NDArray[Any] | None:
     if value is None or (value.name or "").startswith(KEPT_IN_FP32):
         return None
@@ -71,7 +80,7 @@ class _Rewriter:
         assert x is not None
         if node.attributes.get_int("transB"):
             weight = weight.T
-        integers, weight_scales = round_weights(weight, 0, WEIGHT_LIMIT)
+        integers, weight_scales = round_linear(weight)
         rows, zero = self._quantise_rows(x, len(weight))
         inputs = [rows.values, integers, np.float32(1), weight_scales[0], zero]
         product = self._op("MatMulIntegerToFloat", *inputs, domain="com.microsoft")
@@ -80,7 +89,7 @@ class _Rewriter:
         self._replace(node, self._op("Add", result, *bias) if bias else result)
 
     def embedding(self, node: ir.Node, table: NDArray[Any]) -> None:
-        integers, scales = round_weights(table, 1, EMBEDDING_LIMIT)
+        integers, scales = round_table(table)
         rows = self._op("Cast", self._op("Gather", integers, node.inputs[1]), to=ir.DataType.FLOAT)
         self._replace(node, self._op("Mul", rows, self._op("Gather", scales, node.inputs[1])))
 

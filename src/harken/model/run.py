@@ -8,9 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from harken.bundle import RUN_FILE, ModelSpec
+from harken.bundle import RUN_FILE, SPEC_FILE, ModelSpec, model_folder
 from harken.errors import HarkenError
 from harken.model.head import graph_shapes
+from harken.model.packed import PACKED_FILE, Packed
 from harken.model.speech_model import ModelConfig, SpeechModel
 from harken.model.wav2vec2_model import Wav2Vec2Model
 from harken.model.whisper_model import WhisperModel
@@ -33,6 +34,10 @@ class RunInfo(Settings):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        if ((folder := model_folder(folder)) / PACKED_FILE).is_file():
+            return cls.parse(Packed.load(folder).run, folder / PACKED_FILE)
+        if (folder / SPEC_FILE).is_file():
+            raise HarkenError(f"{folder}: it was exported without --trainable; give its run")
         if not (folder / RUN_FILE).is_file():
             raise HarkenError(f"{folder}: not a training run: there is no {RUN_FILE} in it")
         return cls.parse(read_versioned(folder / RUN_FILE, FORMAT_VERSION), folder / RUN_FILE)
@@ -67,25 +72,33 @@ class Run:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """From a run, or from a folder that was exported as trainable."""
+        folder = model_folder(folder)
         run, path = cls.untrained(folder), folder / WEIGHTS_FILE
-        if not path.exists():
+        if (folder / PACKED_FILE).is_file():
+            weights = Packed.load(folder).read(folder)
+        elif path.exists():
+            weights = load_weights(path)
+        else:
             raise HarkenError(f"{folder}: training has not finished; run it again to resume")
         try:
-            run.model.load_state_dict(load_weights(path))
+            run.model.load_state_dict(weights)
         except RuntimeError:
             raise HarkenError(f"{path}: the weights do not fit {RUN_FILE}") from None
         return run
 
-    def save_settings(self, folder: Path) -> None:
-        info = RunInfo(
+    def info(self) -> RunInfo:
+        return RunInfo(
             model=self.model.config,
             speakers=self.model.speakers,
             utterance_frames=self.utterance_frames,
             decoding=self.spec().decoding,
         )
+
+    def save_settings(self, folder: Path) -> None:
         self.units.save(folder)
         with atomically(folder / RUN_FILE) as path:
-            path.write_text(info.model_dump_json(indent=2), encoding="utf-8")
+            path.write_text(self.info().model_dump_json(indent=2), encoding="utf-8")
 
     def spec(self) -> ModelSpec:
         transducer = self.model.config.transducer

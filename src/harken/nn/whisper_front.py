@@ -24,7 +24,7 @@ class WhisperFront(nn.Module):
         x = functional.gelu(self.second(functional.gelu(self.first(features))))
         places = (seen[:, None] + torch.arange(x.shape[1], device=x.device)) % POSITIONS
         lengths = ((lengths - self.window) // self.stride + 1).clamp(min=0)
-        return x + self.positions[places], lengths
+        return x + functional.embedding(places, self.positions), lengths
 
     def as_trained(self, features: Tensor) -> Tensor:
         """(batch, 2 * POSITIONS, bins) -> (batch, POSITIONS, width), with Whisper's padding."""
