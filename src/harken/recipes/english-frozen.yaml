@@ -2,8 +2,6 @@
 base: finetune
 units:
   size: 400
-augment:
-  speeds: [1.0]
 chunks:
   mode: full
 pretrained:
@@ -12,7 +10,6 @@ pretrained:
 train:
   max_epochs: 4
   batch_seconds: 60
-  learning_rate: 5e-3
   final_learning_rate: 5e-4
   freeze_share: 1
   weight_decay: 0.1

@@ -1,21 +1,20 @@
-# The bundled model: 15 hours of English, made to hold up in rooms, noise and on the telephone.
-# Add augment.noise=FOLDER.
-base: finetune
+# The bundled model's second stage, in which it learns to stream, and to hear through noise, rooms
+# and telephones. Set init to a run of english-frozen, and augment.noise to a folder.
+base: english-frozen
 augment:
-  noise_share: 0.25
+  noise_share: 0.2
   noise_snr_db: [5, 25]
-  reverb_share: 0.1
-  telephone_share: 0.15
-  join_share: 0.1
-pretrained:
-  dropout: 0.1
-  mask_share: 0.05
+  reverb_share: 0.08
+  telephone_share: 0.12
+  time_masks_per_second: 0.5
+chunks:
+  mode: dynamic
 train:
-  batch_seconds: 60
-  learning_rate: 2.5e-3
-  loaded_rate: 0.1
-  freeze_share: 0.02
+  max_epochs: 20
+  learning_rate: 2e-3
+  final_learning_rate: 1e-5
+  loaded_rate: 0.07
+  freeze_share: 0
   cache_gb: 0
-  warmup_steps: 200
-  weight_decay: 0.1
-  validations: 16
+  validations: 10
+  average: 2

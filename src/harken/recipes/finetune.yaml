@@ -3,10 +3,11 @@
 init: openai/whisper-base
 units:
   kind: bpe
-  size: 128
+  size: 256
 augment:
   gain_db: 10
   equaliser_db: 3
+  telephone_share: 0.1
   time_masks_per_second: 1
   time_mask_frames: 12
 encoder:
@@ -17,14 +18,16 @@ encoder:
   kernel: 15
   taps_ahead: 2
   subsampling: 4
+chunks:
+  fewest_frames: 4
 ctc:
   weight: 1.0
 train:
   max_epochs: 40
   batch_seconds: 40
-  learning_rate: 3e-3
-  loaded_rate: 0.05
-  freeze_share: 0.4
+  learning_rate: 5e-3
+  loaded_rate: 0.04
+  freeze_share: 0.3
   warmup_steps: 100
   weight_decay: 0.2
   validations: 8

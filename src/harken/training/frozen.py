@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from harken.audio import Clip, resample
+from harken.audio import Clip
 from harken.data.batch import Batch
 from harken.data.batching import BatchPlan, Piece
 from harken.data.dataset import Loaded
@@ -20,7 +20,7 @@ FRAME_MULTIPLE = 8
 
 
 class FrozenOutputs:
-    """Each speed is kept whole and in live chunks. No other change to the audio is made.
+    """Each utterance is kept whole and in live chunks, as it was recorded.
 
     Utterances are encoded one at a time, so what a resumed run computes again is the same.
     """
@@ -29,7 +29,7 @@ class FrozenOutputs:
         assert isinstance(model.encoder, StackedEncoder)
         self._model, self._encoder, self._dtype = model, model.encoder, dtype
         self._spec, self._room = model.encoder_spec(), most_bytes
-        self._kept: dict[tuple[Clip, float, int], Tensor] = {}
+        self._kept: dict[tuple[Clip, int], Tensor] = {}
         live = LIVE_CHUNK_MS, DecodingOptions().left_context_ms
         chunk, left = (round(ms / 1000 / self._spec.frame_seconds) for ms in live)
         chunks = model.config.chunks
@@ -50,20 +50,25 @@ class FrozenOutputs:
 
     @torch.no_grad()
     def _outputs(self, piece: Piece, context: tuple[int, int]) -> Tensor:
-        if (key := (piece.example.clip, piece.speed, context[0])) in self._kept:
+        if (key := (piece.example.clip, context[0])) in self._kept:
             return self._kept[key]
         rate, device = self._spec.sample_rate, self._model.normaliser.mean.device
-        audio = resample(piece.example.clip.read(rate), round(rate * piece.speed), rate)
-        samples = torch.from_numpy(np.pad(audio, (0, self._spec.tail + self._spec.window)))
-        lengths = torch.tensor([len(samples)], device=device)
+        audio = piece.example.clip.read(rate)
+        length = len(audio) + self._spec.tail + self._spec.window
+        # oneDNN compiles and keeps kernels for each shape, so there are to be few shapes.
+        padding = length - len(audio) + -length % (2 * FRAME_MULTIPLE * self._spec.stride)
+        samples = torch.from_numpy(np.pad(audio, (0, padding)))
+        lengths = torch.tensor([length], device=device)
         speakers = torch.full_like(lengths, piece.example.speaker)
         features, lengths = self._model.clean_features(samples[None].to(device), lengths, speakers)
         # A stream can be of any age. The length serves as a random number that is always the same.
-        age = torch.full_like(lengths, 0 if context[0] == UNLIMITED else len(samples) % POSITIONS)
+        age = torch.full_like(lengths, 0 if context[0] == UNLIMITED else length % POSITIONS)
         state = EncoderState.empty(self._encoder.caches, 1, device)._replace(seen=age)
         with torch.autocast(device.type, self._dtype, self._dtype != torch.float32):
-            outputs = self._encoder.below(features, lengths, state, Chunking.of(*context))[0]
-        kept = outputs[0].to("cpu", torch.float16)
+            outputs, lengths, _ = self._encoder.below(
+                features, lengths, state, Chunking.of(*context)
+            )
+        kept = outputs[0, : int(lengths[0])].to("cpu", torch.float16)
         if kept.nbytes <= self._room:
             self._kept[key] = kept
             self._room -= kept.nbytes
