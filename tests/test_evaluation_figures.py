@@ -123,6 +123,8 @@ def test_speakers_are_resampled_where_there_are_enough(speakers, files, expected
     [
         (["Car", " car", "厨房", None, ""], {"Car": [0, 1], "厨房": [2], "(unknown)": [3, 4]}),
         ([10, "5", "5,0", "N/A", -5.5], {"-5.5": [4], "5": [1, 2], "10": [0], "(unknown)": [3]}),
+        (["caf\u00e9", "Cafe\u0301."], {"caf\u00e9": [0, 1]}),
+        (["\uff11\uff0e\uff15", 1.5, "#DIV/0!"], {"1.5": [0, 1], "(unknown)": [2]}),
         ([True, False, ["a"]], {"True": [0], "False": [1], "['a']": [2]}),
         (
             [n + 1990.2 for n in range(10)],
@@ -147,6 +149,11 @@ def test_ranges_hold_each_utterance_once_and_in_order(values):
     assert sorted(np.concatenate(list(slices.values()))) == list(range(len(values)))
     ranges = [np.array(values)[rows] for label, rows in slices.items() if label != "(unknown)"]
     assert not ordered or all(a.max() < b.min() for a, b in itertools.pairwise(ranges))
+
+
+def test_a_word_among_numbers_is_named(caplog):
+    assert len(slice_by("level", utterances_with([*range(20), "about 3"]), [])[0]) == 21
+    assert "'about 3' is no number" in caplog.text
 
 
 def test_numbered_things_are_not_put_in_ranges():

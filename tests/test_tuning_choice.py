@@ -77,6 +77,12 @@ def test_the_beam_is_as_wide_as_pays(rates, utterances, expected):
     assert choose(trials, {}, [], sweeps_beam=True).changes == expected
 
 
+def test_a_cheap_beam_is_widened_past_a_step_that_shows_little():
+    rates = {10: 0.2, 20: 0.1997, 40: 0.18, 64: 0.18}
+    trials = Surface(lambda options: rates.get(options.beam, 0.3), luck=0)
+    assert choose(trials, {}, [], sweeps_beam=True).changes == {"beam": 40}
+
+
 LM = "lm_weight insertion_bonus unknown_penalty "
 
 
@@ -87,7 +93,8 @@ LM = "lm_weight insertion_bonus unknown_penalty "
         ("ctc", {"lm": "x"}, {}, LM + "blank_penalty"),
         ("ctc", {"lm": "x"}, {"lm": "none"}, "blank_penalty"),
         ("ctc", {"lm": "x"}, {"method": "ctc-greedy"}, "blank_penalty"),
-        ("joiner", {}, {"rescore_lm": "x"}, "rescore_lm_weight blank_penalty"),
+        ("joiner", {}, {"rescore_lm": "x"}, LM + "blank_penalty"),
+        ("ctc", {"lm": "x"}, {"rescore_lm": "y"}, LM + "rescore_lm_weight blank_penalty"),
         ("ctc rescore", {}, {}, "blank_penalty ctc_weight"),
         ("ctc rescore_both", {}, {}, "blank_penalty ctc_weight reverse_weight"),
         ("ctc speller_step", {}, {"lm": "x"}, LM + "joint_ctc_weight length_exponent"),

@@ -14,7 +14,7 @@ from harken.manifest import Utterance
 from harken.metrics import matching_places, scored_words, word_delays
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
-from harken.runtime.options import LIVE_CHUNK_MS
+from harken.runtime.options import LIVE_CHUNK_MS, LIVE_ENDPOINT_MS
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.result import Result
 from harken.runtime.words import Word
@@ -101,7 +101,8 @@ def _play(
 ) -> list[_Update]:
     """Nothing sleeps. A packet's work starts once it has arrived and the last one's is done."""
     rate = recognizer.backend.spec.encoder.sample_rate
-    silence = SILENCE_SECONDS + (live_chunk(recognizer) + recognizer.options.endpoint_ms) / 1000
+    pause_ms = recognizer.options.endpoint_ms or LIVE_ENDPOINT_MS
+    silence = SILENCE_SECONDS + (live_chunk(recognizer) + pause_ms) / 1000
     audio, size = np.pad(samples, (0, round(silence * rate))), round(PACKET_SECONDS * rate)
     stream, now, updates = recognizer.open_stream(speaker), 0.0, []
     for first in range(0, len(audio), size):

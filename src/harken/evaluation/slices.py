@@ -1,7 +1,9 @@
 """Sorts utterances by a field, into its values or into ranges of it."""
 
+import logging
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -15,6 +17,8 @@ from harken.pages import visible
 from harken.progress import OnProgress, quietly
 from harken.search.base import Integers
 
+logger = logging.getLogger(__name__)
+
 MEASURED = {"duration": " s", "snr": " dB"}
 """Fields that the audio gives, with their units."""
 RANGES = 5
@@ -22,7 +26,7 @@ MOST_SEPARATE_NUMBERS = 8
 UNKNOWN = "(unknown)"
 # These name things, so their numbers have no order and their letter case may matter.
 IDENTIFIER = re.compile(r"speaker|key|wav|channel|(.*[\W_])?id", re.IGNORECASE)
-NO_NUMBER = {"", "-", "?", "n/a", "na", "nan", "none", "null", "unknown"}
+NO_NUMBER = re.compile(r"[-?]?|n/?a|none|null|unknown|#(n/a|\S+[!?])")  # Excel's errors too.
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=(\d{1,2}|\d{4,})$)")
 
 Slices = dict[str, Integers]
@@ -63,17 +67,17 @@ def slice_by(
             texts[place] = _measured_snr(utterances[place])
             on_progress(place / len(texts), "measuring SNR")
     identifies = IDENTIFIER.fullmatch(name) is not None
-    numbers = None if identifies else _numbers(texts)
+    numbers = None if identifies else _numbers(name, texts)
     if numbers is not None:
         return _by_number(numbers, MEASURED.get(name, "")), True
     places: dict[str, list[int]] = {}
     for place, text in enumerate(texts):
-        places.setdefault(text if identifies else text.casefold(), []).append(place)
+        places.setdefault(text if identifies else _folded(text).rstrip("."), []).append(place)
     return {texts[rows[0]] or UNKNOWN: np.array(rows) for rows in places.values()}, False
 
 
-def _folded(name: str) -> str:
-    return name.strip().casefold()
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def _value(utterance: Utterance, name: str) -> str:
@@ -90,16 +94,21 @@ def _measured_snr(utterance: Utterance) -> str:
     return ""
 
 
-def _numbers(texts: Sequence[str]) -> list[float] | None:
+def _numbers(name: str, texts: Sequence[str]) -> list[float] | None:
     """A table's cells are text, even where they hold numbers."""
-    try:
-        numbers = [
-            math.nan if text.casefold() in NO_NUMBER else float(DECIMAL_COMMA.sub(".", text))
-            for text in texts
-        ]
-    except ValueError:
-        return None
-    return numbers if any(map(math.isfinite, numbers)) else None
+    numbers, others = [], []
+    for text in texts:
+        try:
+            plain = DECIMAL_COMMA.sub(".", _folded(text))
+            numbers.append(math.nan if NO_NUMBER.fullmatch(plain) else float(plain))
+        except ValueError:
+            others.append(text)
+    finite = sum(map(math.isfinite, numbers))
+    if 0 < len(others) < finite:
+        logger.warning(
+            "--by %s: '%s' is no number, so there are no ranges", name, visible(others[0], 60)
+        )
+    return numbers if finite and not others else None
 
 
 def _by_number(numbers: Sequence[float], unit: str) -> Slices:

@@ -5,7 +5,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
-from harken.evaluation.tuning.knobs import KNOBS, LANGUAGE_MODELS, Changes
+from harken.evaluation.tuning.knobs import (
+    KNOBS,
+    LANGUAGE_MODELS,
+    LM_WEIGHTS,
+    SECOND_LM_SHARE,
+    Changes,
+)
 from harken.evaluation.tuning.trials import Trial, flags
 from harken.evaluation.uncertainty import (
     LEVEL,
@@ -41,7 +47,7 @@ def choose(trials: Runs, offered: Changes, knobs: Sequence[str], sweeps_beam: bo
     best = _descend(trials, trials(offered), knobs)
     if sweeps_beam:
         best = _widen(trials, best)
-    held = offered.keys() - LANGUAGE_MODELS.keys()
+    held = offered.keys() - set(LANGUAGE_MODELS)
     chosen, present = _simplify(trials, best, held), trials({})
     if chosen.changes and not _is_real(chosen, present, trials.done):
         logger.info("%s: the gain could be chance", flags(chosen.changes))
@@ -51,12 +57,16 @@ def choose(trials: Runs, offered: Changes, knobs: Sequence[str], sweeps_beam: bo
 
 def _descend(trials: Runs, best: Trial, knobs: Sequence[str]) -> Trial:
     """A compass search: along each knob in turn, for as long as the errors fall."""
+    knobs = list(knobs)
     for share in STEP_SHARES:
-        for name in knobs:
+        for name in tuple(knobs):
             knob, start = KNOBS[name], best
             for step in share * knob.step, -share * knob.step:
                 if best is start:
                     best = _walk(trials, best, name, _adding(step, knob.lowest, knob.highest))
+            along = (trial for trial in trials.done if trial.differs_only_in(name, best))
+            if all((trial.errors == best.errors).all() for trial in along):
+                knobs.remove(name)  # Such as the unknown penalty, where no word is unknown.
     return best
 
 
@@ -73,11 +83,13 @@ def _walk(trials: Runs, best: Trial, name: str, move: Callable[[float], float]) 
 
 
 def _widen(trials: Runs, best: Trial) -> Trial:
-    while (beam := 2 * best.options.beam) <= WIDEST_BEAM:
-        wider = trials({**best.changes, "beam": beam})
-        if not (_is_real(wider, best) and _is_worth_its_time(wider, best)):
+    """One doubling may show little where two show more, so it goes on while the errors fall."""
+    last = best
+    while last.options.beam < WIDEST_BEAM:
+        wider = trials({**best.changes, "beam": min(2 * last.options.beam, WIDEST_BEAM)})
+        if wider.wer >= last.wer or not _is_worth_its_time(wider, best):
             break
-        best = wider
+        best, last = wider if _is_real(wider, best) else best, wider
     return best
 
 
@@ -103,10 +115,11 @@ def _simplify(trials: Runs, best: Trial, held: Collection[str]) -> Trial:
     for name in sorted(best.changes, key=lambda name: name in LANGUAGE_MODELS):
         if name in held or name not in kept.changes:
             continue
-        gone = {name, *LANGUAGE_MODELS.get(name, ())}
-        without = trials({key: value for key, value in kept.changes.items() if key not in gone})
+        without = _without(trials, kept, {name})
         change = flags({name: kept.changes[name]})
-        if name in LANGUAGE_MODELS:
+        if name in LANGUAGE_MODELS:  # Its weights go too, unless they suit a model that stays.
+            bare = _without(trials, kept, {name, *LM_WEIGHTS, SECOND_LM_SHARE})
+            without = without if _is_real(without, bare) else bare
             rivals = [trial for trial in trials.done if name in trial.changes]
         else:
             rivals = [trial for trial in trials.done if trial.differs_only_in(name, best)]
@@ -117,6 +130,10 @@ def _simplify(trials: Runs, best: Trial, held: Collection[str]) -> Trial:
             logger.info("%s: the gain is too small for the time that it takes", change)
             kept = best = without
     return kept
+
+
+def _without(trials: Runs, trial: Trial, names: Collection[str]) -> Trial:
+    return trials({name: value for name, value in trial.changes.items() if name not in names})
 
 
 def _is_real(better: Trial, worse: Trial, rivals: Sequence[Trial] = ()) -> bool:

@@ -21,18 +21,16 @@ KNOBS = {
     "lm_weight": Knob(0.2, 0.05, 3),
     "insertion_bonus": Knob(1.0, -6, 8),
     "unknown_penalty": Knob(3.0, 0, 20),
-    "rescore_lm_weight": Knob(0.2, 0.05, 3),
+    "rescore_lm_weight": Knob(0.2, 0.05, 1),
     "blank_penalty": Knob(1.0, -4, 6),
     "ctc_weight": Knob(0.3, 0, 3),
     "reverse_weight": Knob(0.3, 0, 1),
     "joint_ctc_weight": Knob(0.2, 0, 0.9),
     "length_exponent": Knob(0.5, 0, 2),
 }
-LANGUAGE_MODELS = {
-    "lm": ("lm_weight", "insertion_bonus", "unknown_penalty"),
-    "rescore_lm": ("rescore_lm_weight",),
-}
-"""Each one's option, and the weights that mean nothing without it."""
+LANGUAGE_MODELS = "lm", "rescore_lm"
+LM_WEIGHTS = "lm_weight", "insertion_bonus", "unknown_penalty"
+SECOND_LM_SHARE = "rescore_lm_weight"
 
 
 def method_of(spec: ModelSpec, options: SearchOptions) -> str:
@@ -46,12 +44,9 @@ def has_beam(spec: ModelSpec, options: SearchOptions) -> bool:
 def knobs_in_use(spec: ModelSpec, options: SearchOptions) -> list[str]:
     """Those that matter most come first."""
     method, names = method_of(spec, options), list[str]()
-    for name, weights in LANGUAGE_MODELS.items():
-        if (
-            has_beam(spec, options)
-            and (getattr(options, name) or spec.decoding.get(name, OFF)) != OFF
-        ):
-            names += weights
+    files = [getattr(options, name) or spec.decoding.get(name, OFF) for name in LANGUAGE_MODELS]
+    if has_beam(spec, options) and (count := sum(file != OFF for file in files)):
+        names += [*LM_WEIGHTS, *[SECOND_LM_SHARE] * (count > 1)]
     if method == "attention":
         names += ["joint_ctc_weight"] * ("ctc" in spec.graphs)
         names += ["length_exponent"] * (options.beam > 1)

@@ -6,12 +6,14 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from harken.evaluation.tuning.sweep import Sweep
 from harken.evaluation.tuning.trials import Trial
 from harken.pages import COLOURS
 from harken.storage import atomically
 
+SHORTEST_DELAY_MS = 10  # The axis is logarithmic.
 LINE, CHOSEN = COLOURS
 RING = {"s": 130, "facecolors": "none", "edgecolors": CHOSEN, "linewidths": 2, "zorder": 3}
 
@@ -25,23 +27,25 @@ def draw(sweep: Sweep, path: Path) -> None:
         for axes in chunks, searches:
             axes.spines[["top", "right"]].set_visible(False)
             axes.margins(0.15)
-            axes.set_xlim(left=0)
             axes.set_ylabel("WER, %")
             if axes.get_legend_handles_labels()[0]:
-                axes.legend(frameon=False)
+                axes.legend(loc="upper right")
         with atomically(path) as partial:
             figure.savefig(partial, format=path.suffix[1:].lower(), dpi=120)
 
 
 def _chunks(axes: Axes, sweep: Sweep) -> None:
     points = {
-        chunk.chunk_ms: (1000 * delay.median, chunk.trial.wer)
+        chunk.chunk_ms: (max(1000 * delay.median, SHORTEST_DELAY_MS), chunk.trial.wer)
         for chunk in sweep.chunks
         if (delay := chunk.latency.emission) and math.isfinite(delay.median)
     }
     _line(axes, {f"{ms} ms" if ms else "full context": point for ms, point in points.items()})
     if sweep.live_chunk_ms in points:
         axes.scatter(*points[sweep.live_chunk_ms], label="for live streams", **RING)  # type: ignore[arg-type]
+    axes.set_xscale("log")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(title="Chunk size", xlabel="median delay from a word's end to its text, ms")
 
 
@@ -60,7 +64,5 @@ def _searches(axes: Axes, sweep: Sweep) -> None:
 
 def _line(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
     axes.plot([x for x, _ in points.values()], [y for _, y in points.values()], "o-", color=LINE)
-    for index, (label, point) in enumerate(points.items()):
-        offset = (8, 7) if index % 2 else (-8, -13)  # Neighbours are often close.
-        side = "left" if index % 2 else "right"
-        axes.annotate(label, point, offset, textcoords="offset points", ha=side, color=LINE)
+    for label, point in points.items():
+        axes.annotate(label, point, (7, 7), textcoords="offset points", color=LINE)

@@ -51,7 +51,7 @@ def _update(folder: Path, settings: Changes) -> None:
     path = folder / (SPEC_FILE if (folder / SPEC_FILE).is_file() else RUN_FILE)
     values = read_json(path)
     values["decoding"] = decoding = values.get("decoding", {}) | dict(settings)
-    for name in LANGUAGE_MODELS.keys() & settings.keys():
+    for name in settings.keys() & LANGUAGE_MODELS:
         if settings[name] == OFF:
             del decoding[name]
         else:

@@ -10,7 +10,14 @@ from harken.evaluation.assessment import own_aligner, warm_up
 from harken.evaluation.latency import Latency, live_chunk, live_latency, live_sample
 from harken.evaluation.scoring import Evaluation
 from harken.evaluation.tuning.choice import choose
-from harken.evaluation.tuning.knobs import LANGUAGE_MODELS, Changes, has_beam, knobs_in_use
+from harken.evaluation.tuning.knobs import (
+    LANGUAGE_MODELS,
+    LM_WEIGHTS,
+    SECOND_LM_SHARE,
+    Changes,
+    has_beam,
+    knobs_in_use,
+)
 from harken.evaluation.tuning.replay import ReplayBackend
 from harken.evaluation.tuning.trials import Trial, Trials
 from harken.manifest import Utterance
@@ -52,12 +59,9 @@ def sweep(
 ) -> Sweep:
     """The options that were given are not swept."""
     given = options.model_dump(exclude_unset=True, exclude_none=True)
-    offered = {
-        name: given[name]
-        for file, weights in LANGUAGE_MODELS.items()
-        for name in (file, *weights)
-        if given.get(file, OFF) != OFF and name in given
-    }
+    offered = {name: given[name] for name in LANGUAGE_MODELS if given.get(name, OFF) != OFF}
+    if offered:  # The weights that come with a language model go with it, if it goes.
+        offered |= {name: given[name] for name in (*LM_WEIGHTS, SECOND_LM_SHARE) if name in given}
     fixed = {name: value for name, value in given.items() if name not in offered}
     start = options.over(backend.spec.decoding)
     knobs = [name for name in knobs_in_use(backend.spec, start) if name not in given]
