@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from harken.bundle import WEIGHTS_FILE, model_folder
+from harken.lm.ngram import Ngram
 from harken.manifest import read_manifest
 from harken.runtime.aligner import encode_whole
 from harken.runtime.methods import build_search, ctc_scorer
@@ -61,6 +62,10 @@ class Replay:
         given = SearchOptions.parse(self.options | changes, "options")
         own = self._backend.spec.decoding
         return given.over({name: own[name] for name in own if name in SearchOptions.model_fields})
+
+    def ngram(self) -> Ngram:
+        name = self.options["lm"] or self._backend.folder / self._backend.spec.decoding["lm"]
+        return Ngram.open(Path(name), self.units)
 
     def search(self, **changes):
         return build_search(self._backend, self.settings(**changes))

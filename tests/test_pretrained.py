@@ -113,7 +113,7 @@ def test_byte_units_join_into_characters(whisper):
     assert [units.symbols[unit] for unit in ids[:3]] == [" the", " ", "\xe4\xb8\xad"]
     assert len(ids) == 9 and units.decode(ids) == "the \u4e2d\u6587 \u00e9"
     tokens = [Token(u, n, 1) for n, u in enumerate(ids)]
-    words = [(word.word, word.end) for word in words_of(tokens, units, 1, 9)]
+    words = [(word.word, int(word.end)) for word in words_of(tokens, units, 1, 9)]
     assert words == [("the", 1), ("\u4e2d", 3), ("\u6587", 6), ("\u00e9", 9)]
 
 

@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import os
+import sys
 from collections import defaultdict
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -97,7 +100,7 @@ def test_rescoring_weighs_both_passes():
         return [np.array([float(s == [2]) for s in sentences]) for sentences in n_bests]
 
     for weight, expected in [(1.0, (2,)), (2.0, (1,))]:  # log(0.6 / 0.3) is 0.69
-        search = Rescoring(CtcBeam(list, beam=3), likes_unit_2, weight)
+        search = Rescoring(CtcBeam(list, beam=3), likes_unit_2, weight, 3)
         state = search.start()
         search.advance([state], [log_probs])
         assert units_of(search.partial(state)) == (1,)
@@ -155,8 +158,25 @@ def test_attention_search_finds_each_streams_best_sentence(seed, joint, exponent
         return total / (len(sentence) + 1) ** exponent + reward * 0.5 * len(covered)
 
     search = AttentionBeam(partial(Trigrams, tables), 100, list, joint, exponent, reward, 0.75)
-    for table, log_probs, found in zip(tables, posteriors, search(posteriors, [None] * 3), strict=True):
+    for table, log_probs, found in zip(
+        tables, posteriors, search(posteriors, [None] * 3), strict=True
+    ):
         tokens = found[0].tokens
         lengths = range(math.ceil(0.75 * len(log_probs)) + 1)
         sentences = [s for n in lengths for s in itertools.product([1, 3, 4], repeat=n)]
         assert units_of(tokens) == max(sentences, key=partial(score, table, text_scores(log_probs)))
+
+
+def test_a_kernel_is_compiled_again_when_only_a_callees_file_changes(tmp_path):
+    def loaded(name, source):
+        (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
+        os.utime(tmp_path / f"{name}.py", (0, 0))
+        module = sys.modules[name] = ModuleType(name)
+        exec(compile(source, tmp_path / f"{name}.py", "exec"), vars(module))
+        return module
+
+    head = "from harken.search.compiling import kernel, subroutine\n"
+    for answer in (1, 2):
+        loaded("callee", f"{head}@subroutine\ndef inner(): return {answer}")
+        source = f"{head}from callee import inner\n@kernel(inner)\ndef outer(): return inner()"
+        assert loaded("caller", source).outer() == answer

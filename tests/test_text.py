@@ -45,9 +45,9 @@ def test_words_take_their_times_from_their_units():
     tokens = [Token(u, 10 * i, 1 - i / 10) for i, u in enumerate(units.encode("hi 今天"))]
     words = words_of(tokens, units, 0.04, 9.0)
     assert [(w.word, w.start, w.end, w.confidence) for w in words] == [
-        ("hi", 0.0, 0.44, 0.9),
-        ("今", 1.2, 1.24, 0.7),
-        ("天", 1.6, 1.64, 0.6),
+        ("hi", 0.0, 0.56, 0.9),
+        ("今", 1.18, 1.36, 0.7),
+        ("天", 1.58, 1.76, 0.6),
     ]
 
 

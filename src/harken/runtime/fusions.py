@@ -15,7 +15,7 @@ def fusions_of(backend: Backend, options: SearchOptions) -> tuple[Fusion, Fusion
     """For the search, and for rescoring if there is a second language model."""
     source = options.hotwords
     if source is None or isinstance(source, str):
-        source = _file(backend, options, "hotwords") or ()
+        source = named_file(backend, options, "hotwords") or ()
     hotwords = compile_hotwords(source, backend.units)
     weights = Weights(
         options.lm_weight, options.insertion_bonus, options.unknown_penalty, options.hotword_weight
@@ -27,11 +27,11 @@ def fusions_of(backend: Backend, options: SearchOptions) -> tuple[Fusion, Fusion
         lm = path and open_lm(path, backend.units, threads)
         return Fusion.of(backend.units, lm, weights).favouring(hotwords)
 
-    second = _file(backend, options, "rescore_lm")
-    return fusion(_file(backend, options, "lm")), second and fusion(second)
+    second = named_file(backend, options, "rescore_lm")
+    return fusion(named_file(backend, options, "lm")), second and fusion(second)
 
 
-def _file(backend: Backend, options: SearchOptions, option: str) -> Path | None:
+def named_file(backend: Backend, options: SearchOptions, option: str) -> Path | None:
     if (given := getattr(options, option)) is not None:
         return None if given == OFF else Path(given)
     own = backend.spec.decoding.get(option)

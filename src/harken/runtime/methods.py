@@ -14,7 +14,6 @@ from harken.runtime.scorers import DecoderRescorer, run_framewise
 from harken.runtime.search_options import Method, SearchOptions
 from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.base import Floats, Hypothesis, Search, Token
-from harken.search.confidence import Weighed
 from harken.search.ctc_greedy import CtcGreedy
 from harken.search.hotwords import Hotwords
 from harken.search.scorers import AttentionScorer, CtcScorer
@@ -104,7 +103,7 @@ def _rescore(backend: Backend, options: SearchOptions) -> Search[Any]:
     rescorer = DecoderRescorer(backend, options.reverse_weight)
     backend.prepare(rescorer.graph)
     first = _rnnt_beam if "joiner" in backend.spec.graphs else _ctc_beam
-    return Rescoring(first(backend, options), rescorer, options.ctc_weight)
+    return Rescoring(first(backend, options), rescorer, options.ctc_weight, options.beam)
 
 
 def attention_scorer(backend: Backend, options: SearchOptions) -> AttentionScorer:
@@ -166,4 +165,9 @@ def build_search(backend: Backend, options: SearchOptions) -> Search[Any]:
     if method not in available:
         raise HarkenError(f"this model has no head for {method}; it has {', '.join(available)}")
     search = METHODS[method].build(backend, options)
-    return search if method.endswith("greedy") else Weighed(search, backend.units)
+    if method.endswith("greedy") or options.beam == 1:
+        return search
+    from harken.runtime.fusions import named_file
+    from harken.search.confidence import Weighed
+
+    return Weighed(search, backend.units, named_file(backend, options, "lm") is not None)

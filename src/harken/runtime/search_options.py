@@ -46,11 +46,11 @@ class SearchOptions(Settings):
     """Hypotheses that a beam search keeps."""
     lm: FileName | None = None
     """A language model: an ARPA file, or one from `harken lm`. `none` turns the model's own off."""
-    lm_weight: float = Field(0.5, ge=0, le=10)
+    lm_weight: float = Field(0.6, ge=0, le=10)
     """The weight of the language model's log-probabilities."""
-    insertion_bonus: float = Field(1.0, ge=-20, le=20)
+    insertion_bonus: float = Field(0.5, ge=-20, le=20)
     """With a language model, the reward for each word. More gives fewer deletions."""
-    unknown_penalty: float = Field(5.0, ge=0, le=100)
+    unknown_penalty: float = Field(12.0, ge=0, le=100)
     """How much less likely, as a logarithm, a word is that the n-gram lacks."""
     rescore_lm: FileName | None = None
     """A second language model, which chooses among the final hypotheses."""

@@ -34,4 +34,6 @@ def kernel(*callees: Callable[..., Any]) -> Callable[[Function], Function]:
 def subroutine(function: Function) -> Function:
     """For a function that only kernels call. Having no way in from Python, it compiles sooner."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(_nrt=False, error_model="numpy", **options)(function))
+    return cast(
+        Function, numba.njit(_nrt=False, forceinline=True, error_model="numpy", **options)(function)
+    )

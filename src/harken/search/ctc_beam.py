@@ -1,12 +1,13 @@
 """CTC prefix beam search: sums over the alignments of each prefix."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from operator import add
 
 import numpy as np
 
 from harken.search.base import Array, Floats, Hypothesis, Token, best_first
-from harken.search.ctc_beam_kernel import MOST_CANDIDATES, NODE, PREFIX, Room, advance, trace
+from harken.search.ctc_beam_kernel import MOST_CANDIDATES, NODE, PREFIX, Room, advance
 from harken.search.fusion import NO_FUSION, Fusion, trails_of
 from harken.search.hotwords import Hotwords
 from harken.search.reading import CONTEXT
@@ -29,10 +30,15 @@ class BeamState:
     predictions: dict[int, Prediction] = field(default_factory=dict)
     """A neural language model's, by each prefix's hash, in the prefixes' order."""
 
-    def tokens(self, rank: int) -> list[Token]:
-        path = np.empty(self.frames, NODE)
-        path = path[trace(self.nodes, int(self.prefixes["node"][rank]), path) :]
-        return list(map(Token._make, path[["unit", "frame", "probability"]].tolist()))
+    def back_from(self, node: int, stops: Container[int]) -> tuple[int, list[int], list[Token]]:
+        """The nearest of `stops` before a node, then the nodes that follow it, and their tokens."""
+        path, tokens, read = [], [], self.nodes.item
+        while node not in stops:
+            path.append(node)
+            record = read(node)
+            tokens.append(Token._make(record[1:4]))
+            node = record[0]
+        return node, path[::-1], tokens[::-1]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class CtcBeam:
     def start(self, hotwords: Hotwords | None = None) -> BeamState:
         fusion = self.fusion.favouring(hotwords)
         prefixes = np.empty(self.beam, PREFIX)
-        prefixes[0] = (-1, 1, 0, BLANK, 0.0, -np.inf, 0.0, 0, 0)
+        prefixes[0] = (-1, 1, 0, BLANK, 0.0, -np.inf, 0.0, -1, np.inf, 0.0, 0, 0)
         contexts = np.frombuffer(bytearray(fusion.first.context * self.beam), CONTEXT)
         state = BeamState(fusion, prefixes, contexts, np.empty(0, NODE))
         if fusion.first.prediction:
@@ -73,7 +79,7 @@ class CtcBeam:
             state.nodes[: state.node_count] = old[: state.node_count]
         units = min(fusion.candidates(beam), MOST_CANDIDATES)
         room = Room(
-            *(np.empty(beam + 1, PREFIX), np.empty(beam + 1, CONTEXT)),
+            *(np.empty(2 * beam + 1, PREFIX), np.empty(2 * beam + 1, CONTEXT)),
             *(np.empty(beam), np.empty(beam, np.int64), np.empty(units), np.empty(units, np.int64)),
         )
         state.size, state.node_count = advance(
@@ -98,16 +104,28 @@ class CtcBeam:
             table[own] = prediction
 
     def partial(self, state: BeamState) -> list[Token]:
-        return state.tokens(0)
+        return state.back_from(int(state.prefixes["node"][0]), [-1])[2]
 
     def finish(self, states: Sequence[BeamState]) -> list[list[Hypothesis]]:
         return [self.n_best(state) for state in states]
 
     def n_best(self, state: BeamState) -> list[Hypothesis]:
+        """The beam, and the best one's rivals: each differs from it in one earlier stretch."""
         predictions = [*state.predictions.values()] or [None] * state.size
         added = state.fusion.ended(trails_of(state.contexts[: state.size], predictions))
-        totals = state.prefixes["total"].tolist()
-        return best_first(
-            Hypothesis(state.tokens(rank), totals[rank] + fused, fused)
-            for rank, fused in enumerate(added)
-        )
+        totals, ends = state.prefixes["total"].tolist(), state.prefixes["node"].tolist()
+        finals = sorted(zip(map(add, totals, added), added, ends, strict=False), reverse=True)
+        best_score, best_fused, end = finals[0]
+        _, path, best = state.back_from(end, [-1])
+        shared = {node: count for count, node in enumerate([-1, *path])}
+
+        def tokens(node: int) -> list[Token]:
+            fork, _, own = state.back_from(node, shared)
+            return best[: shared[fork]] + own
+
+        found = [Hypothesis(tokens(node), score, fused) for score, fused, node in finals]
+        for place, (*_, rival, deficit, fused) in enumerate(state.nodes[path].tolist()):
+            if deficit < self.margin:
+                other = tokens(rival) + best[place:]
+                found.append(Hypothesis(other, best_score - deficit, best_fused - fused))
+        return best_first(found)

@@ -9,7 +9,7 @@ from harken.lm.trie import score as ngram_score
 from harken.search.base import Array, Floats
 from harken.search.compiling import kernel, subroutine
 from harken.search.ranking import best_labels, keep_best
-from harken.search.reading import Tables, read_unit
+from harken.search.reading import Tables, mixed, read_unit
 from harken.text.units import BLANK
 
 PREFIX = np.dtype(
@@ -21,6 +21,11 @@ PREFIX = np.dtype(
         ("ends_in_blank", np.float64),
         ("ends_in_label", np.float64),
         ("total", np.float64),
+        # The best prefix that was dropped for this one: its parent's node, how far it was behind,
+        # and how much of that was fused.
+        ("rival", np.int64),
+        ("deficit", np.float64),
+        ("fused_deficit", np.float64),
         # Within a frame: a bit for each candidate unit that leads to a prefix in the beam,
         ("taken", np.int64),
         # and whether it gains its last unit now, and so still points at its parent's node.
@@ -28,18 +33,23 @@ PREFIX = np.dtype(
     ]
 )
 # Prefixes share their history as a tree of these; -1 is its root.
-NODE = np.dtype([("parent", "i4"), ("unit", "i4"), ("frame", "i4"), ("probability", "f4")])
-HASH_MULTIPLIER = 6364136223846793005
+NODE = np.dtype(
+    [
+        *[("parent", "i4"), ("unit", "i4"), ("frame", "i4"), ("probability", "f4")],
+        *[("rival", "i4"), ("deficit", "f4"), ("fused_deficit", "f4")],
+    ]
+)
 MOST_CANDIDATES = 63
 
 
 class Room(NamedTuple):
-    """Working space. Each array has a place for the beam and one more, unless it says otherwise."""
+    """Working space."""
 
     prefixes: Array
+    """Slots for twice the beam. The one that a dropped candidate had is used again."""
     contexts: Array
     scores: Array
-    """Just the beam."""
+    """Of the best slots so far, which are in `ranking`."""
     ranking: Array
     unit_scores: Array
     """One for each candidate unit."""
@@ -79,10 +89,32 @@ def _stay(prefixes: Array, size: int, row: Floats, room: Room, unit_count: int) 
 
 @subroutine
 def _grow(new: Any, parent: Any, unit: int, score: float) -> None:
-    mixed = (parent.hash + unit) * HASH_MULTIPLIER
-    new.hash, new.parent_hash, new.last = mixed ^ (mixed >> 29), parent.hash, unit
+    new.hash, new.parent_hash, new.last = mixed(parent.hash, unit), parent.hash, unit
     new.ends_in_blank, new.ends_in_label, new.total = -math.inf, score, score
-    new.node, new.grows = parent.node, 1
+    new.node, new.grows, new.deficit = parent.node, 1, math.inf
+
+
+@subroutine
+def _is_outdone(room: Room, count: int, slot: int, nodes: Array) -> bool:
+    """Whether a ranked prefix has the same future and is ahead, so that this one can never win.
+
+    The beam then has room for one that can. The loser is noted, for n-best lists and confidence.
+    """
+    prefix, context = room.prefixes[slot], room.contexts[slot]
+    for rank in range(count if context.future else 0):
+        other = room.ranking[rank]
+        if room.contexts[other].future == context.future:
+            twin, lead = room.prefixes[other], room.contexts[other].score - context.score
+            if (
+                twin.ends_in_blank + lead >= prefix.ends_in_blank
+                and twin.ends_in_label + lead >= prefix.ends_in_label
+            ):
+                deficit = twin.total + lead - prefix.total
+                if deficit < twin.deficit and room.contexts[other].text != context.text:
+                    twin.rival = prefix.node if prefix.grows else nodes[prefix.node].parent
+                    twin.deficit, twin.fused_deficit = deficit, lead
+                return True
+    return False
 
 
 @kernel(keep_best, read_unit, ngram_score)
@@ -114,9 +146,10 @@ def advance(
         for index in range(size):
             room.contexts[index] = contexts[index]
             score = room.prefixes[index].total + contexts[index].score
-            count = keep_best(scores, ranking, count, score, index)
+            if not _is_outdone(room, count, index, nodes):
+                count = keep_best(scores, ranking, count, score, index)
 
-        free = size
+        free = fresh = size
         for index in range(size):
             parent = prefixes[index]
             hope = parent.total + contexts[index].score + max(rise, 0.0)
@@ -134,9 +167,10 @@ def advance(
                 if rise >= 0:
                     read_unit(tables, room.contexts[free], unit)
                 fused = score + room.contexts[free].score
-                if fused > floor:
-                    _grow(room.prefixes[free], parent, unit, score)
-                    used, free = free, ranking[beam - 1] if count == beam else count + 1
+                _grow(room.prefixes[free], parent, unit, score)
+                if fused > floor and not _is_outdone(room, count, free, nodes):
+                    fresh += count < beam
+                    used, free = free, ranking[beam - 1] if count == beam else fresh
                     count = keep_best(scores, ranking, count, fused, used)
 
         size = count
@@ -154,15 +188,8 @@ def advance(
             elif prefix.ends_in_label > prefix.ends_in_blank:
                 node = nodes[prefix.node]
                 node.probability = max(node.probability, math.exp(row[prefix.last]))
+            if prefix.node >= 0:
+                node = nodes[prefix.node]
+                node.rival, node.deficit = prefix.rival, prefix.deficit
+                node.fused_deficit = prefix.fused_deficit
     return size, node_count
-
-
-@kernel()
-def trace(nodes: Array, node: int, path: Array) -> int:
-    """Fill the end of `path` with the nodes up to that one; return where they begin."""
-    first = len(path)
-    while node >= 0:
-        first -= 1
-        path[first] = nodes[node]
-        node = np.int64(nodes[node].parent)
-    return first

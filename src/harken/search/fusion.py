@@ -18,6 +18,8 @@ from harken.text.units import BOUNDARY, Units
 
 # However narrow the beam, so many units are tried after a hypothesis, if they are likely enough.
 FEWEST_CANDIDATES = 16
+# Taken off the language model's cost of each letter. Without it, short words would always win.
+LETTER_CREDIT = 1.0
 # A unit seldom raises the language model's estimate by more than this.
 LM_RISE = 2.0
 # Limits to the log-probability of a unit that an n-gram over units lacks.
@@ -35,6 +37,7 @@ NOTHING = Tables(
     unknown_shift=0.0,
     lm_weight=0.0,
     word_bonus=0.0,
+    letter_bonus=0.0,
     hotword_weight=0.0,
 )
 
@@ -74,6 +77,7 @@ class Fusion:
             starts=starts,
             lm_weight=float(weights.lm),
             word_bonus=0.0 if lm is None else float(weights.insertion_bonus),
+            letter_bonus=0.0 if lm is None else LETTER_CREDIT * weights.lm,
             hotword_weight=float(weights.hotwords),
         )
         context, prediction = np.zeros(1, CONTEXT), None

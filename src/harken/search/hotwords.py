@@ -19,7 +19,7 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.search.base import Array
 from harken.search.hotword_files import read_hotwords
-from harken.search.spelling import PUNCTUATION, folded
+from harken.search.spelling import LETTERS, PUNCTUATION, folded
 from harken.search.trie import LINKS, Trie
 from harken.text.scripts import WORD
 from harken.text.units import UNKNOWN, Units
@@ -32,7 +32,7 @@ HotwordSource = str | PathLike[str] | Iterable[str] | Mapping[str, float]
 MOST_PHRASES, MOST_CHARACTERS, MOST_WEIGHT = 200_000, 100, 100
 # A phrase of weight 1 earns this for each letter, but not for its first ones, which say little,
 # nor past a length at which it would be completed without being spoken.
-LETTER_BONUS, FREE_LETTERS, PAID_LETTERS = 1.0, 1, 10
+LETTER_BONUS, FREE_LETTERS, PAID_LETTERS = 1.5, 2, 10
 UNIT_LETTERS = 3
 START = 1
 """The node of the lone space, where every match begins."""
@@ -132,9 +132,7 @@ def _automaton(patterns: Mapping[bytes, float]) -> Array:
     trie = Trie.of_lines(b"\n".join([b" ", *patterns, b""]))
     nodes = trie.nodes(NODE)
     nodes["fallback"] = fallbacks = trie.fallbacks()
-    # A Chinese, Japanese or Korean character takes as long to say as three letters.
-    byte = trie.labels
-    letters = np.select([byte >= 0xE3, byte >= 0xC0, byte >= 0x80, byte > 0x20], [3, 1, 0, 1], 0)
+    letters = LETTERS[trie.labels]
     for depth, level in enumerate(trie.levels, 1):
         letters[level] += letters[trie.parents[level]]
         nodes["depth"][level] = depth

@@ -12,6 +12,7 @@ import numpy as np
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array
 from harken.search.compiling import kernel, subroutine
+from harken.search.spelling import LETTERS
 from harken.search.trie import NOWHERE, ROOT
 from harken.text.units import BLANK
 
@@ -20,17 +21,20 @@ END = BLANK
 SPACE = ord(" ")
 AFTER_SPACE, IN_WORD, IN_CHARACTER = range(3)
 # What a word that the n-gram lacks costs for each of its bytes, besides the penalty.
-UNKNOWN_BYTE = 1.5
+UNKNOWN_BYTE = 2.0
 # A hotword is at least this likely, as a logarithm, whatever the n-gram makes of it.
 HOTWORD_FLOOR = -12.0
 # Text without spaces has many divisions into words. The best one is followed for each place at
 # which the unfinished word may have begun, up to this many.
 DIVISIONS = 4
+HASH_MULTIPLIER = 6364136223846793005
 
 CONTEXT = np.dtype(
     [
         ("score", np.float64),  # All that is added to the model's score, estimates included.
         ("settled", np.float64),  # The part of it that is neither an estimate nor the n-gram's.
+        ("text", np.int64),  # A hash of the bytes.
+        ("future", np.int64),  # With an n-gram, a hash of all that later scores depend on.
         ("match", np.int64),  # A node of the hotwords.
         ("place", np.int64),
         ("divisions", np.int64),
@@ -59,7 +63,14 @@ class Tables(NamedTuple):
     """Added to the n-gram's score for <unk>."""
     lm_weight: float
     word_bonus: float
+    letter_bonus: float
     hotword_weight: float
+
+
+@subroutine
+def mixed(so_far: int, number: int) -> int:
+    product = (so_far + number) * HASH_MULTIPLIER
+    return product ^ (product >> 29)
 
 
 @subroutine
@@ -140,6 +151,7 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
     over_words = len(tables.lexicon) > 0
     for index in range(tables.starts[unit], tables.starts[unit + 1]):
         byte = np.int64(tables.letters[index])
+        context.text = mixed(context.text, byte)
         if byte & 0xC0 != 0x80:  # It begins a character.
             unspaced = 0xE3 <= byte <= 0xE9 or byte == 0xF0
             place = AFTER_SPACE if byte == SPACE else IN_CHARACTER if unspaced else IN_WORD
@@ -151,6 +163,7 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
                 if place != AFTER_SPACE:
                     context.settled += tables.word_bonus
             context.place = place
+            context.settled += tables.letter_bonus * LETTERS[byte]
         if byte != SPACE:
             _match(tables, context, byte)
             for division in range(context.divisions if over_words else 0):
@@ -161,6 +174,12 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
         word = tables.end_id if unit == END else np.int64(tables.unit_ids[unit])
         score, context.history[0] = ngram_score(tables.ngram, context.history[0], word)
         context.past[0] += score + (tables.unknown_shift if word == tables.unknown_id else 0.0)
+    if len(tables.ngram[0]):
+        future = mixed(unit << 2 | context.place, context.match << 32)
+        for division in range(context.divisions):
+            word = context.node[division] << 16 | context.length[division]
+            future = mixed(mixed(future, context.history[division]), word)
+        context.future = future
     language = _estimate(tables, context) if over_words else context.past[0]
     context.score = context.settled + tables.lm_weight * language
     if unit != END:

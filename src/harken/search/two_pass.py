@@ -46,6 +46,8 @@ class Rescoring(Generic[State]):
     first: Search[State]
     rescorer: Rescorer
     first_pass_weight: float
+    most: int
+    """So many hypotheses are rescored."""
 
     def start(self, hotwords: Hotwords | None = None) -> TwoPassState[State]:
         return TwoPassState(self.first.start(hotwords), [], hotwords)
@@ -57,7 +59,8 @@ class Rescoring(Generic[State]):
         return self.first.partial(state.first)
 
     def finish(self, states: Sequence[TwoPassState[State]]) -> list[list[Hypothesis]]:
-        n_bests = self.first.finish([state.first for state in states])
+        finals = self.first.finish([state.first for state in states])
+        n_bests = [n_best[: self.most] for n_best in finals]
         if doubtful := [row for row, n_best in enumerate(n_bests) if len(n_best) > 1]:
             frames = [np.concatenate(states[row].frames) for row in doubtful]
             scores = self.rescorer(frames, [[h.units for h in n_bests[row]] for row in doubtful])
