@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from tones import ToneModel
+from tones import ToneModel, tone_recognizer
 
 from harken.audio import Clip
 from harken.errors import HarkenError
@@ -15,8 +15,7 @@ from harken.evaluation.assessment import Assessment, Measured
 from harken.evaluation.latency import live_latency
 from harken.evaluation.scoring import scoring_normaliser
 from harken.manifest import Utterance, write_manifest
-from harken.runtime.options import DecodingOptions
-from harken.runtime.recognizer import Recognizer
+from harken.runtime.words import Word
 from harken.text.normaliser import VERBATIM, TextNormaliser
 
 WORDS = "one two three four 打 开 灯"
@@ -46,10 +45,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data.strip())
-
-
-def greedy(model, **options):
-    return Recognizer(model, DecodingOptions(method="ctc-greedy", **options))
 
 
 @pytest.fixture
@@ -84,7 +79,11 @@ def test_json_has_the_counts_and_the_slices(score):
     assert scores["by"]["duration"][0]["value"] == "under 0.9 s"
     # Only in the recording with no pause is the speech taken for the noise.
     assert [each["utterances"] for each in scores["by"]["snr"]][-1] < 12
-    assert (scores["live"]["chunk_ms"], scores["live"]["utterances"]) == (640, 1)
+    assert [scores["live"][name] for name in ("chunk_ms", "utterances", "aligned")] == [
+        640,
+        1,
+        True,
+    ]
 
 
 def test_two_models_are_compared(score):
@@ -111,17 +110,17 @@ def test_a_model_gains_nothing_by_failing_where_the_other_did_not(tmp_path):
     model = ToneModel([WORDS])
     utterances = [Utterance(name, tmp_path / f"{name}.wav", "one two") for name in "ab"]
     model.record(tmp_path / "a.wav", ["one two"])
-    first = evaluate(greedy(model), utterances)
+    first = evaluate(tone_recognizer(model), utterances)
     model.record(tmp_path / "b.wav", ["one"])
-    both = [Measured("", first), Measured("", evaluate(greedy(model), utterances))]
+    both = [Measured("", first), Measured("", evaluate(tone_recognizer(model), utterances))]
     assert [each.rate.counts.wer for each in Assessment(both, VERBATIM).scores] == [50, 25]
     with pytest.raises(HarkenError, match=r"gone\.wav"):
-        evaluate(greedy(model), [Utterance("", tmp_path / "gone.wav", "one")])
+        evaluate(tone_recognizer(model), [Utterance("", tmp_path / "gone.wav", "one")])
 
 
 def test_two_models_share_one_normaliser_in_either_order():
     own = VERBATIM, TextNormaliser(language="en", labels=("bob",)), TextNormaliser(language="en")
-    verbatim, labelled, plain = (greedy(ToneModel(["a"], normaliser=each)) for each in own)
+    verbatim, labelled, plain = (tone_recognizer(ToneModel(["a"], normaliser=each)) for each in own)
     utterances = [Utterance("", None, "Bob: pay 42 now")]
     for pair in (verbatim, labelled), (plain, labelled):
         normalise = scoring_normaliser(pair, utterances)
@@ -180,11 +179,13 @@ class Slow(ToneModel):
 )
 def test_live_latency_counts_waiting_and_work(tmp_path, monkeypatch, cost, emission, final):
     monkeypatch.setattr("harken.evaluation.latency.speech_span", lambda _: (0, 1.16 + 0.3))
+    words = [Word(word, 0, end, 1) for word, end in [("one", 0.04), ("two", 0.56), ("one", 1.08)]]
+    monkeypatch.setattr("harken.runtime.aligner.align", lambda *_: words)
     model = Slow([WORDS])
     model.cost = cost
     model.record(tmp_path / "a.wav", ["one", 0.4, "two", 0.4, "one", 0.52])
     utterances = [Utterance("a", tmp_path / "a.wav", "one two one")]
-    recognizer = greedy(model, chunk_ms=400, endpoint_ms=1000)
+    recognizer = tone_recognizer(model, chunk_ms=400, endpoint_ms=1000)
     latency = live_latency(recognizer, utterances, model, clock=lambda: model.now)
     assert latency.aligned and latency.emission == pytest.approx(emission)
     assert latency.final.median == pytest.approx(final)

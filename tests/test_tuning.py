@@ -105,9 +105,11 @@ def test_a_copy_or_a_dry_run_leaves_the_model_alone(cli, folder, tmp_path):
     before = (folder / "model.json").read_bytes()
     status, out, _ = cli(*TUNE, "--dry-run", "--chunk-ms", 320)
     assert status == 0 and "settings: --method=ctc-greedy --blank-penalty=1.0" in out
-    assert cli(*TUNE, "--out", "copy", "--max-delay-ms", 200, "--blank-penalty", 0.75)[0] == 0
+    _, (line,), _ = cli(*TUNE, "--out=copy", "--max-delay-ms=250", "--blank-penalty=0.75", "--json")
+    delays = {c["chunk_ms"]: c["live"]["emission_ms"]["median"] for c in json.loads(line)["chunks"]}
     decoding = ModelSpec.load(tmp_path / "copy").decoding
-    assert (decoding["chunk_ms"], decoding["blank_penalty"]) == (320, 0.75)
+    assert delays[decoding["chunk_ms"]] <= 250 < delays[2 * decoding["chunk_ms"]]
+    assert decoding["blank_penalty"] == 0.75
     assert [file.read_bytes() for file in folder.iterdir()] == [before]
 
 

@@ -78,7 +78,7 @@ def test_the_beam_is_as_wide_as_pays(rates, utterances, expected):
 
 
 def test_a_cheap_beam_is_widened_past_a_step_that_shows_little():
-    rates = {10: 0.2, 20: 0.1997, 40: 0.18, 64: 0.18}
+    rates = {10: 0.2, 20: 0.1994, 40: 0.18, 64: 0.18}
     trials = Surface(lambda options: rates.get(options.beam, 0.3), luck=0)
     assert choose(trials, {}, [], sweeps_beam=True).changes == {"beam": 40}
 

@@ -55,9 +55,10 @@ class Trials:
         self._utterances, self._on_progress = utterances, on_progress
         self._normalise = functools.cache(scoring_normaliser([self.recognizer({})], utterances))
         self._warm: set[tuple[object, ...]] = set()
-        self.first, seconds = self._decode({}, replayed=True)
+        self.first, _ = self._decode({}, replayed=True)
         """With no changes. It tells which utterances can be read."""
-        self.done = [self._trial({}, self.first, seconds)]
+        # Again, since a first pass is the slowest, and every other setting would seem to save time.
+        self.done = [self._trial({}, *self._decode({}, replayed=True))]
 
     def __call__(self, changes: Changes) -> Trial:
         options = self.options(changes).model_dump()
