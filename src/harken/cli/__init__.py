@@ -15,9 +15,11 @@ from harken.cli.demo import demo
 from harken.cli.evaluate import evaluate
 from harken.cli.export import export
 from harken.cli.inspect import inspect
+from harken.cli.lm import lm
 from harken.cli.prepare import prepare
 from harken.cli.train import train
 from harken.cli.transcribe import transcribe
+from harken.cli.tune import tune
 from harken.errors import HarkenError, Interrupted
 
 app = App(
@@ -35,6 +37,8 @@ COMMANDS: tuple[Callable[..., int | None], ...] = (
     train,
     export,
     evaluate,
+    tune,
+    lm,
     align,
     inspect,
 )
