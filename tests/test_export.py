@@ -9,11 +9,14 @@ import onnxruntime
 import pytest
 import torch
 from media import write_audio
+from runs import tiny
 from torch import nn
 
+import harken
 from harken.export.quantise import quantise
 from harken.export.tracing import trace
 from harken.model.head import Graph, Input
+from harken.training.train import train
 
 
 def test_int8_layers_are_close_to_fp32_and_independent_of_other_rows():
@@ -82,3 +85,17 @@ def test_an_export_holds_no_path_of_this_machine(models, form):
     for path in models[form].iterdir():
         assert b"site-packages" not in path.read_bytes()
         assert b"speech_model.py" not in path.read_bytes()
+
+
+def test_a_recipes_hotwords_go_with_the_run_and_its_export(cli, manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (words := tmp_path / "words.txt").write_text("seven\n")
+    changes = "train.max_steps=1", "train.validations=1", "decoding.hotwords=words.txt"
+    train(tiny(*changes, "decoder=null"), manifest, manifest, tmp_path / "run")
+    words.unlink()
+    assert cli("export", "run", "--out", "model")[0] == 0
+    shutil.rmtree("run")
+    recognizer = harken.load("model")
+    assert (
+        tmp_path / "model" / recognizer.backend.spec.decoding["hotwords"]
+    ).read_text() == "seven\n"

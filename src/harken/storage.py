@@ -1,6 +1,7 @@
 """Reading and writing what users keep, so that a crash or a newer format loses nothing."""
 
 import gzip
+import hashlib
 import os
 import shutil
 import uuid
@@ -149,3 +150,14 @@ def atomically(path: Path) -> Iterator[Path]:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+def adopt(source: Path, folder: Path) -> str:
+    """Copy a file in, under a name of its own: no file that is there is ever replaced."""
+    if source.resolve().parent == folder.resolve():
+        return source.resolve().name
+    with source.open("rb") as file:
+        name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}-{source.name}"
+    with atomically(folder / name) as partial:
+        shutil.copyfile(source, partial)
+    return name

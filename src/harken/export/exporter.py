@@ -1,6 +1,7 @@
 """Exports a run in both precisions, measures them, and keeps one."""
 
 import logging
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +9,7 @@ from tempfile import TemporaryDirectory
 import filelock
 import onnx_ir as ir
 
-from harken.bundle import Precision
+from harken.bundle import Precision, model_folder
 from harken.corpora import read_split
 from harken.errors import HarkenError
 from harken.export.folder import write_folder
@@ -20,6 +21,7 @@ from harken.manifest import Utterance, read_manifest, write_manifest
 from harken.model.run import DEV_FILE, Run, Runnable
 from harken.pretrained import is_pretrained
 from harken.progress import OnProgress, quietly
+from harken.runtime.options import DecodingOptions
 from harken.storage import atomically, require_unused
 
 logger = logging.getLogger(__name__)
@@ -79,6 +81,9 @@ def export(
     with atomically(out) as partial, TemporaryDirectory(prefix=".", dir=partial.parent) as name:
         scratch = Path(name)
         folders = write_both(run, scratch, trainable)
+        for name in _own_files(run):
+            for folder in folders.values():
+                shutil.copyfile(model_folder(run_folder) / name, folder / name)
         manifest = scratch / DEV_FILE if utterances else None
         if manifest:
             write_manifest(manifest, utterances)
@@ -86,6 +91,12 @@ def export(
         measurements = {kind: measure(folder, manifest) for kind, folder in folders.items()}
         folders[precision].rename(partial)
     return measurements
+
+
+def _own_files(run: Runnable) -> list[str]:
+    """Its language models and hotwords."""
+    options = DecodingOptions.parse(run.spec().decoding, "decoding options")
+    return [getattr(options, option) for option in options.fused()]
 
 
 def _own_dev(run_folder: Path) -> list[Utterance]:

@@ -17,7 +17,7 @@ from harken.model.wav2vec2_model import Wav2Vec2Model
 from harken.model.whisper_model import WhisperModel
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
-from harken.storage import atomically, read_versioned
+from harken.storage import adopt, atomically, read_versioned
 from harken.text.units import Units
 
 FORMAT_VERSION = 1
@@ -86,6 +86,14 @@ class Run:
         except RuntimeError:
             raise HarkenError(f"{path}: the weights do not fit {RUN_FILE}") from None
         return run
+
+    def adopt_files(self, source: Path, folder: Path) -> None:
+        """Copy in the files that its decoding options name, relative to `source`."""
+        named = {option: getattr(self.decoding, option) for option in self.decoding.fused()}
+        if not all(isinstance(name, str) for name in named.values()):
+            raise HarkenError("decoding.hotwords: give the name of a file")
+        copies = {option: adopt(source / name, folder) for option, name in named.items()}
+        self.decoding = self.decoding.model_copy(update=copies)
 
     def info(self) -> RunInfo:
         return RunInfo(

@@ -81,7 +81,7 @@ def _set_up(folder: Path, recipe: Recipe, corpus: Corpus, on_progress: OnProgres
     usable = corpus.as_measured(rows)
     screening.require(usable.training, "training")
     run = initial_run(recipe, usable, normaliser)
-    Recognizer(TorchBackend(run))  # Refuses decoding defaults that the model cannot meet.
+    Recognizer(TorchBackend(run, Path()))  # Refuses decoding defaults that the model cannot meet.
     screening.require(examples := screening.examples(usable.training, run), "training")
     screening.require(validated := screening.examples(usable.validation, run), "validation")
     fit_to_data(run, examples, keep_statistics=recipe.init is not None)
@@ -91,6 +91,7 @@ def _set_up(folder: Path, recipe: Recipe, corpus: Corpus, on_progress: OnProgres
     (folder / RECIPE_FILE).write_text(recipe.to_yaml(), encoding="utf-8")
     (folder / DATA_DIGEST_FILE).write_text(corpus.digest(), encoding="utf-8")
     write_manifest(folder / DEV_FILE, usable.validation)
+    run.adopt_files(Path(), folder)
     run.save_settings(folder)
     shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
     (folder / CHECKPOINTS_FOLDER).mkdir()

@@ -1,6 +1,5 @@
 """Stores decoding settings with a model, which is whole and usable at every moment."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +9,7 @@ from harken.errors import HarkenError
 from harken.evaluation.tuning.knobs import LANGUAGE_MODELS, Changes
 from harken.pretrained import is_pretrained
 from harken.runtime.search_options import OFF
-from harken.storage import atomically, read_json, require_unused, require_writable
+from harken.storage import adopt, atomically, read_json, require_unused, require_writable
 
 
 def check_destination(model: Path | None, out: Path | None) -> None:
@@ -55,17 +54,6 @@ def _update(folder: Path, settings: Changes) -> None:
         if settings[name] == OFF:
             del decoding[name]
         else:
-            decoding[name] = _adopt(Path(settings[name]), folder)
+            decoding[name] = adopt(Path(settings[name]), folder)
     with atomically(path) as partial:
         partial.write_text(json.dumps(values, indent=2, ensure_ascii=False), encoding="utf-8")
-
-
-def _adopt(source: Path, folder: Path) -> str:
-    """Copy a file in, under a name of its own: no file that is there is ever replaced."""
-    if source.resolve().parent == folder.resolve():
-        return source.resolve().name
-    with source.open("rb") as file:
-        name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}-{source.name}"
-    with atomically(folder / name) as partial:
-        shutil.copyfile(source, partial)
-    return name
