@@ -10,7 +10,6 @@ on one thread; time is CPU time after the model is loaded, and memory is the pro
 import argparse
 import itertools
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -56,7 +55,8 @@ def decode(path: Path, model: Path | None, live: bool) -> None:
                 words += [word.word for s in stream.take_segments() for word in s.words]
     else:
         words = [word.word for word in recognizer.transcribe(path).words]
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    status = Path("/proc/self/status").read_text(encoding="utf-8")  # getrusage counts the parent.
+    megabytes = int(status.partition("VmHWM:")[2].split()[0]) / 1024
     print(json.dumps([time.process_time() - started, megabytes, len(words)]))
 
 

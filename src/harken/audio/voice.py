@@ -17,7 +17,7 @@ FRESH_FRAMES = 48
 # Sound whose power has stayed within this ratio for so long is silence, hum or hiss.
 STEADY_FRAMES, STEADY_RATIO, LEAST_POWER = 16, 2.0, 1e-10
 # The detector misses quiet speech, so the loudest recent frame is turned up to this level.
-LEVEL, MOST_GAIN, LEVEL_DECAY = 0.03, 30.0, 0.98
+LEVEL, MOST_GAIN, LEVEL_DECAY = 0.25, 500.0, 0.98
 
 
 class Speech(NamedTuple):

@@ -12,7 +12,7 @@ from harken.runtime.result import Segment, word_places
 # In Latin letters, of which a line holds 42. It holds 16 Chinese characters.
 LINE_WIDTH, WIDE_CHARACTER = 42, 2.6
 LONGEST_SECONDS, SHORTEST_SECONDS, WIDTH_PER_SECOND = 7.0, 1.0, 17
-# A word's last unit comes out before its sound ends.
+# A cue stays a little after its last word.
 LINGER_SECONDS = 0.4
 PAUSE_SECONDS = 1.0
 SENTENCE_END = re.compile("[.!?\u3002\uff01\uff1f][\"'\u201d\u2019)]* ?$")

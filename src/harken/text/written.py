@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from harken.text.numbers import CHINESE_DIGITS
+from harken.text.numbers import CHINESE_DIGITS, ENGLISH_DIGITS
 from harken.text.scripts import HAN
 
 ENGLISH_CLAUSE = re.compile(r"(?<![\w'-])[A-Za-z']+(?:[ -][A-Za-z']+)*(?![\w'-])", re.ASCII)
@@ -25,6 +25,15 @@ LEADING_NUMBER = re.compile(rf"(?:minus )?{NUMBER_WORD}(?: (?:and |point )?{NUMB
 # What wetext left of a number, as in "a hundred and five", would make the digits beside it wrong.
 SCALE_BEFORE = re.compile(r"\b(?:hundred|thousand|million|billion)(?: and)? $")
 SCALE_AFTER = re.compile(r" (?:hundred|thousand)\b")
+# How the words for small numbers and their ordinals start, with the longer of two alike first.
+_TENS = ("twen", "thir", "for", "fif", "six", "seven", "eigh", "nine")
+STEMS = (
+    {f"{stem}teen": value for value, stem in enumerate(("thir", "four", *_TENS[3:]), start=13)}
+    | {stem + end: 10 * n for n, stem in enumerate(_TENS, start=2) for end in ("ty", "ti")}
+    | {word: digit for digit, word in enumerate(ENGLISH_DIGITS)}
+    | {"first": 1, "second": 2, "third": 3, "fifth": 5, "ninth": 9}
+    | {"ten": 10, "eleven": 11, "twel": 12}
+)
 YEAR = re.compile(r"1[5-9]\d\ds?|20\d\ds?")
 
 CHINESE_NUMERALS = re.compile(
@@ -74,7 +83,8 @@ def _english(clause: str) -> Iterator[Rewrite]:
         if kind == "measure" and not written.endswith("%"):  # The unit stays a word.
             if not (number := LEADING_NUMBER.match(spoken)):
                 continue
-            end, written = start + number.end(), _writer("en").normalize(number[0])
+            spoken = number[0]
+            end, written = start + len(spoken), _writer("en").normalize(spoken)
             if re.search("[a-z]", re.sub("[mb]illion", "", written)):
                 continue
         if SCALE_BEFORE.search(plain, 0, start) or SCALE_AFTER.match(plain, end):
@@ -85,16 +95,40 @@ def _english(clause: str) -> Iterator[Rewrite]:
 
 
 def _is_safe(kind: str, spoken: str, written: str) -> bool:
+    if not _has_the_digits_of(
+        spoken, written.replace(":00", "").lstrip("0") if kind == "time" else written
+    ):
+        return False
     match kind:
         case "ordinal":
             return not re.fullmatch(r"\d\D+", written)
         case "date" if written[0].isdigit() and " " not in written:
             return bool(YEAR.fullmatch(written) or re.search("hundred|thousand", spoken))
         case "date":
-            return spoken not in ("may first", "may second")
+            return spoken not in ("may first", "may second") and not spoken.startswith("the ")
+        case "telephone":
+            return not re.search("[a-z]", written) and bool(re.search("[1-9]", written))
         case "time":
             return not re.search(r"\b(?:past|to|till)\b", spoken)
-    return kind in ("cardinal", "decimal", "measure", "money", "telephone")
+    return kind in ("cardinal", "decimal", "measure", "money")
+
+
+def _has_the_digits_of(spoken: str, written: str) -> bool:
+    """Numbers in a row can come out wrong: "three seventy one" as 3701."""
+    if re.search(
+        r"hundred|thousand|illion|cent|double|triple|ties\b", spoken.replace("percent", "")
+    ):
+        return True
+    digits, previous = "", 0
+    for word in spoken.split():
+        stem = next((stem for stem in STEMS if word.startswith(stem)), None)
+        if word in ("o", "oh") or stem:
+            value = STEMS[stem] if stem else 0
+            joins = previous >= 20 and 0 < value < 10
+            digits, previous = (digits[:-1] if joins else digits) + str(value), value
+        else:
+            previous = 0
+    return digits == re.sub(r"\D", "", written)
 
 
 def _in_case_of(spoken: str, written: str) -> str:
