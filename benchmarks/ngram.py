@@ -28,9 +28,9 @@ OPEN_AND_WAIT = """
 import pathlib, sys, time
 started = time.perf_counter()
 from harken.lm.ngram import Ngram
-imported = time.perf_counter()
+imported, cpu = time.perf_counter(), time.process_time()
 model = Ngram.open(pathlib.Path(sys.argv[1]))
-print(imported - started, time.perf_counter() - imported, flush=True)
+print(imported - started, time.perf_counter() - imported, time.process_time() - cpu, flush=True)
 input()
 """
 
@@ -88,11 +88,12 @@ def measure_opening(lines: list[str], units: Units, folder: Path, processes: int
         command = [sys.executable, "-c", OPEN_AND_WAIT, arpa]
         children.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         times.append(list(map(float, children[-1].stdout.readline().split())))
-    print("| process | imports, s | opening, s | mapped, MB | its share, MB |")
-    print("| --- | --- | --- | --- | --- |")
-    for number, (child, (imports, opening)) in enumerate(zip(children, times, strict=True), 1):
+    print("| process | imports, s | opening, s | opening, CPU s | mapped, MB | its share, MB |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for number, (child, seconds) in enumerate(zip(children, times, strict=True), 1):
         mapped, share = mapped_megabytes(child.pid)
-        print(f"| {number} | {imports:.2f} | {opening:.2f} | {mapped:.0f} | {share:.0f} |")
+        cells = " | ".join(f"{value:.2f}" for value in seconds)
+        print(f"| {number} | {cells} | {mapped:.0f} | {share:.0f} |")
     for child in children:
         child.communicate(b"\n")
 

@@ -12,9 +12,11 @@ from harken.progress import OnProgress
 from harken.storage import DEFAULT_ENCODING, exists, require_writable
 
 if TYPE_CHECKING:
+    from harken.corpora.splits import Split
     from harken.text.units import Units
 
 MAX_WIDTH, MAX_LAYERS, LARGEST = 2048, 24, 1_000_000
+HELD_OUT: "tuple[Split, ...]" = ("dev", "test")
 
 
 def lm(
@@ -71,9 +73,9 @@ def lm(
     if not text:
         raise HarkenError("give a text file, a folder of them, or a corpus")
     counted = {"over": over, "order": order, "max_mb": max_mb}
-    trained = {"width": width, "layers": layers}
-    trained_for = {"max_epochs": max_epochs, "max_minutes": max_minutes}
-    given = {k: v for k, v in {**counted, **trained, **trained_for}.items() if v is not None}
+    trained = {"width": width, "layers": layers, "max_epochs": max_epochs}
+    options: dict[str, object] = {**counted, **trained, "max_minutes": max_minutes}
+    given = {name: value for name, value in options.items() if value is not None}
     is_model = len(text) == 1 and _is_model(text[0], encoding)
     if is_model:
         _refuse([*given, *["kind"] * (kind != "ngram")], f"text, and {text[0]} is a language model")
@@ -92,9 +94,7 @@ def lm(
     with progress_bar("language model") as show:
         units = Units.load(ready_folder(model, show))
         # Now, so that a mistake in it does not wait for the long work.
-        held = dev and list(
-            read_sentences([dev], units.normaliser, ("dev", "test"), encoding, show)
-        )
+        held = list(read_sentences([dev], units.normaliser, HELD_OUT, encoding)) if dev else []
         if out is not None and is_model:
             _convert(text[0], units, out, show)
         elif out is not None:
@@ -163,7 +163,7 @@ def _train(
     export_language_model(network, network.graph(), config.kind, units, out)
 
 
-def _describe(path: Path, units: "Units", held: list[str] | None, written: bool) -> None:
+def _describe(path: Path, units: "Units", held: list[str], written: bool) -> None:
     from harken.lm import open_lm
     from harken.lm.building import names_arpa
     from harken.lm.ngram import Ngram

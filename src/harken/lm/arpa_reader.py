@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from harken.errors import HarkenError
 from harken.lm.container import first_bytes
 from harken.lm.levels import MAX_NGRAMS, MAX_ORDER, BackoffModel
-from harken.lm.listing import NEVER, Listed, linked, with_markers
+from harken.lm.listing import NEVER, Listed, joined, linked, with_markers
 from harken.progress import OnProgress, quietly
 from harken.storage import DEFAULT_ENCODING, read_lines
 from harken.text.normaliser import VERBATIM, TextNormaliser
@@ -40,7 +40,7 @@ def read_arpa(
             parts.append(part)
             done += len(part.rows)
             on_progress(0.8 * done / sum(counts), f"reading {order}-grams")
-        sections.append(Listed(*map(np.concatenate, zip(*parts, strict=True))))
+        sections.append(joined(parts))
     reader.finish()
     words = with_markers([word.decode() for word in reader.ids], sections, normaliser)
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harken.lm.levels import START, BackoffModel
+from harken.lm.levels import START, BackoffModel, Indices
 from harken.progress import OnProgress, quietly
 from harken.storage import atomically
 
@@ -33,7 +33,8 @@ def _pieces(model: BackoffModel, on_progress: OnProgress) -> Iterator[str]:
         line = "%.6f\t" + " ".join(["%s"] * (below + 1)) + ("\t%.6f\n" if has_backoff else "\n")
         for first in range(0, size, BATCH_LINES):
             on_progress((sum(sizes[:below]) + first) / sum(sizes), f"writing {below + 1}-grams")
-            rows = places = np.arange(first, min(first + BATCH_LINES, size))
+            rows: Indices = np.arange(first, min(first + BATCH_LINES, size), dtype=np.int32)
+            places = rows
             fields = np.empty((len(rows), below + 2 + has_backoff), object)
             for column in range(below, -1, -1):
                 fields[:, column + 1] = words[model.levels[column].words[places]]

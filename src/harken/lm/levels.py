@@ -49,7 +49,8 @@ class BackoffModel:
 
 def pair_keys(contexts: NDArray[Any], words: NDArray[Any]) -> NDArray[np.int64]:
     """Numbers that sort as a level does."""
-    return contexts.astype(np.int64) << 32 | words
+    keys: NDArray[np.int64] = contexts.astype(np.int64) << 32 | words
+    return keys
 
 
 def sort_words(words: list[str]) -> tuple[list[str], Indices]:

@@ -34,8 +34,11 @@ class Listed(NamedTuple):
 
     def plus(self, rows: Indices, log_prob: float) -> "Listed":
         zeros = np.zeros(len(rows), np.float32)
-        more = (rows, zeros + np.float32(log_prob), zeros)
-        return Listed(*map(np.concatenate, zip(self, more, strict=True)))
+        return joined([self, Listed(rows, zeros + np.float32(log_prob), zeros)])
+
+
+def joined(parts: Sequence[Listed]) -> Listed:
+    return Listed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def with_markers(words: list[str], sections: list[Listed], normaliser: TextNormaliser) -> list[str]:

@@ -43,7 +43,7 @@ def packed_size(model: BackoffModel, steps: int) -> int:
 
 def _columns(model: BackoffModel, steps: int) -> Columns:
     def rounded(weights: Values) -> NDArray[np.int32]:
-        return np.rint(weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) * steps).astype(np.int32)
+        return np.asarray(np.rint(weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) * steps), np.int32)
 
     nothing = np.zeros(1, np.int32)
     flags, children, backoffs, suffixes = [], [nothing], [nothing], [nothing]

@@ -6,8 +6,10 @@ revised Kneser pruning (Siivola, Hirsimäki and Virpioja 2007).
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harken.errors import HarkenError
 from harken.lm.counting import Counts
@@ -57,7 +59,7 @@ def _size(counts: Counts) -> int:
 
 def _worths(counts: Counts, discounts: Sequence[Values]) -> list[Values]:
     """The likelihood that is lost without each n-gram, for its size."""
-    worths = []
+    worths: list[NDArray[Any]] = []
     for level, smoothed in zip(counts.levels, smooth(counts, discounts), strict=True):
         own, lower, whole, totals, spare = smoothed
         spare, siblings = spare[level.contexts], np.bincount(level.contexts).astype(np.float32)

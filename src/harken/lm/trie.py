@@ -72,7 +72,7 @@ def score_text(
     """Each word's score, in sentences that are each followed by the word `end`."""
     scores, state = np.empty(len(words)), start_state
     for place in range(len(words)):
-        scores[place], state = score(tables, state, np.int64(words[place]))
+        scores[place], state = score(tables, state, words[place])
         if words[place] == end:
             state = start_state
     return scores

@@ -28,7 +28,7 @@ LENGTH_STEP = 8
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
 FEWEST_BATCHES = 16
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 300
-LEARNING_RATE = 5e-3
+LEARNING_RATE, ITS_WIDTH = 1.5e-2, 128
 
 Piece = NDArray[np.int32]
 
@@ -51,7 +51,7 @@ def train_language_model(
     settings = TrainConfig(
         max_epochs=config.max_epochs,
         max_minutes=config.max_minutes,
-        learning_rate=LEARNING_RATE,
+        learning_rate=LEARNING_RATE * min(ITS_WIDTH / config.width, 1) ** 0.5,
         warmup_steps=100,
     )
     # Without a gradient scaler, fp16 underflows.
