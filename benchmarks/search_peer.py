@@ -9,6 +9,7 @@ import json
 import subprocess
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import jiwer
@@ -51,10 +52,14 @@ def main() -> None:
         parser.error("give --lm an ARPA file, which both can read")
     replay = Replay(arguments)
     search = replay.search(beam=arguments.beam)
-    replay.transcribe(search)
-    started = time.process_time()
     texts = replay.transcribe(search)
-    rows = {"Harken": (own := time.process_time() - started, texts)}
+    own = (
+        timeit.timeit(
+            lambda: replay.transcribe(search), "import gc; gc.enable()", time.process_time, 5
+        )
+        / 5
+    )
+    rows = {"Harken, with n-best lists and confidence": (own, texts)}
     runs = peer_runs(arguments.peer, replay, arguments.lm, arguments.beam)
     for (alpha, beta), run in zip(WEIGHTS, runs, strict=True):
         rows[f"pyctcdecode, alpha {alpha}, beta {beta}"] = run

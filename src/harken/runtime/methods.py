@@ -88,7 +88,7 @@ def _ctc_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.ctc_beam import CtcBeam
 
     scorer = ctc_scorer(backend, options.blank_penalty)
-    return _fused(backend, options, lambda fusion: CtcBeam(scorer, options.beam, fusion=fusion))
+    return _fused(backend, options, partial(CtcBeam.of_width, scorer, options.beam))
 
 
 def _rnnt_beam(backend: Backend, options: SearchOptions) -> Search[Any]:

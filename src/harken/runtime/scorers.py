@@ -16,6 +16,8 @@ def lengths_of(rows: Sequence[Array]) -> Integers:
 
 def run_framewise(backend: Backend, graph: str, frames: Sequence[Floats]) -> list[Floats]:
     """Run a graph that treats each frame alone on all the streams' frames, without padding."""
+    if len(frames) == 1:
+        return list(backend.run(graph, np.ascontiguousarray(frames[0])))
     (outputs,) = backend.run(graph, np.concatenate(frames))
     ends = lengths_of(frames).cumsum().tolist()
     return [outputs[end - len(row) : end] for row, end in zip(frames, ends, strict=True)]

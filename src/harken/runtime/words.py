@@ -45,9 +45,9 @@ def words_of(
         if following - ends[index] < PAUSE_SECONDS:
             ends[index] = following
     _share_out(starts, ends)
-    confidences = [min(t.probability for t in tokens[span.first : span.stop]) for span in spans]
+    confidences = [min(t.probability for t in tokens[first:stop]) for _, first, stop in spans]
     return [
-        Word(span.word, round(start, 3), round(end, 3), round(confidence, 4))
+        Word(span[0], round(start, 3), round(end, 3), round(confidence, 4))
         for span, start, end, confidence in zip(spans, starts, ends, confidences, strict=True)
     ]
 

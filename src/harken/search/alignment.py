@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from harken.search.base import Floats, Integers
+from harken.search.compiling import kernel
 from harken.text.units import BLANK
 
 
@@ -51,7 +51,7 @@ def first_frames(path: Integers) -> Integers:
     return np.flatnonzero((path >= 0) & (np.diff(path, prepend=-1) != 0))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _best_path(log_probs: Floats, states: Integers) -> Integers:
     scores = np.full(len(states), -np.inf)
     scores[0] = 0.0

@@ -1,6 +1,7 @@
 """What every search offers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -22,6 +23,10 @@ class Token(NamedTuple):
     """Where it came out, counted from the start of the search."""
     probability: float
     """In the best final hypothesis, it is the confidence."""
+
+
+as_token: Callable[[tuple[int, int, float]], Token] = partial(tuple.__new__, Token)
+"""`Token._make`, without a call of Python code for each of many tokens."""
 
 
 class Hypothesis(NamedTuple):

@@ -11,8 +11,8 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(*callees: Callable[..., Any]) -> Callable[[Function], Function]:
-    """For a function that Python calls. It allocates nothing, so no references are counted.
+def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[Function], Function]:
+    """For a function that Python calls. Unless it makes arrays, it counts no references.
 
     Numba watches only the kernel's own file. `callees` names a function of each other file whose
     code is compiled into it, and a digest of those files becomes part of its name in the cache.
@@ -22,7 +22,7 @@ def kernel(*callees: Callable[..., Any]) -> Callable[[Function], Function]:
         files = [Path(inspect.getfile(inspect.unwrap(f))) for f in (function, *callees)]
         sources = b"".join(file.read_bytes() for file in files if file.is_file())
         function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-        options: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+        options: dict[str, Any] = {"nogil": True, "_nrt": allocates, "no_cfunc_wrapper": True}
         try:
             return cast(Function, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # Neither the package's folder nor the user's cache is writable.

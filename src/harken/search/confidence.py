@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic
 
 from rapidfuzz.distance import Levenshtein
 
-from harken.search.base import Floats, Hypothesis, Search, State, Token
+from harken.search.base import Floats, Hypothesis, Search, State, Token, as_token
 from harken.search.hotwords import Hotwords
-from harken.search.spelling import folded, word_spans
+from harken.search.spelling import PUNCTUATION, folded, word_spans
 from harken.text.scripts import WORD
 from harken.text.units import Units
 
@@ -42,25 +43,40 @@ class Weighed(Generic[State]):
     def _weigh(self, n_best: list[Hypothesis]) -> list[Hypothesis]:
         by_text: dict[str, Hypothesis] = {}
         for hypothesis in n_best:
-            by_text.setdefault(self.units.decode(hypothesis.units), hypothesis)
-        best, *others = by_text.values()
-        spans = [s for s in word_spans(self.units.spellings(best.units)) if _bare(s.word)]
-        words = [_bare(span.word) for span in spans]
+            by_text.setdefault(" ".join("".join(self._spell(hypothesis)).split()), hypothesis)
+        (text, best), *others = by_text.items()
+        words = _bare_words(text)
         odds = [1.0] * len(words)
-        for text, other in list(by_text.items())[1:]:
-            rival = [bare for word in WORD.findall(text) if (bare := _bare(word))]
-            for kind, place, _ in Levenshtein.editops(words, rival).as_list():
+        for text, other in others:
+            weight = math.exp((other.score - best.score) / TEMPERATURE)
+            for kind, place, _ in Levenshtein.editops(words, _bare_words(text)).as_list():
                 if kind != "insert":
-                    odds[place] += math.exp((other.score - best.score) / TEMPERATURE)
-        doubt, tokens = DOUBT_WITH_LM if self.has_lm else DOUBT, list(best.tokens)
-        for (_, first, stop), against in zip(spans, odds, strict=True):
-            own = best.tokens[first:stop]
-            heard = math.prod(token.probability for token in own)
+                    odds[place] += weight
+        if not words:
+            return list(by_text.values())
+        doubt = DOUBT_WITH_LM if self.has_lm else DOUBT
+        units, frames, probabilities = zip(*best.tokens, strict=True)
+        confidences = list(probabilities)
+        for (_, first, stop), against in zip(word_spans(self._spell(best)), odds, strict=True):
+            heard = math.prod(probabilities[first:stop])
             confidence = (1 - doubt * (1 - heard)) / against**AGREEMENT_POWER
-            tokens[first:stop] = [Token(unit, frame, confidence) for unit, frame, _ in own]
-        return [best._replace(tokens=tokens), *others]
+            confidences[first:stop] = [confidence] * (stop - first)
+        tokens = list(map(as_token, zip(units, frames, confidences, strict=True)))
+        return [Hypothesis(tokens, best.score, best.fused), *(other for _, other in others)]
+
+    def _spell(self, hypothesis: Hypothesis) -> list[str]:
+        if (table := self._spellings) is None:
+            return self.units.spellings(hypothesis.units)
+        return [table[token.unit] for token in hypothesis.tokens]
+
+    @cached_property
+    def _spellings(self) -> list[str] | None:
+        """What a unit of bytes spells depends on its neighbours."""
+        return None if self.units.kind == "bytes" else self.units.spellings(range(len(self.units)))
 
 
-def _bare(word: str) -> str:
+def _bare_words(text: str) -> list[str]:
     """Hypotheses that differ only in case and punctuation agree."""
-    return word if word.isalpha() and word.islower() else folded(word).strip()
+    if text.isascii() and not PUNCTUATION.search(text):
+        return text.lower().split()
+    return [folded(word).strip() for word in WORD.findall(text)]

@@ -1,12 +1,14 @@
 """CTC prefix beam search: sums over the alignments of each prefix."""
 
+import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from operator import add
+from typing import Self
 
 import numpy as np
 
-from harken.search.base import Array, Floats, Hypothesis, Token, best_first
+from harken.search.base import Array, Floats, Hypothesis, Token, as_token, best_first
 from harken.search.ctc_beam_kernel import MOST_CANDIDATES, NODE, PREFIX, Room, advance
 from harken.search.fusion import NO_FUSION, Fusion, trails_of
 from harken.search.hotwords import Hotwords
@@ -24,6 +26,8 @@ class BeamState:
     """Best first. The first `size` are in use."""
     contexts: Array
     nodes: Array
+    token_fields: Array
+    """A view of the nodes."""
     size: int = 1
     node_count: int = 0
     frames: int = 0
@@ -32,13 +36,12 @@ class BeamState:
 
     def back_from(self, node: int, stops: Container[int]) -> tuple[int, list[int], list[Token]]:
         """The nearest of `stops` before a node, then the nodes that follow it, and their tokens."""
-        path, tokens, read = [], [], self.nodes.item
+        path, parents = [], self.nodes["parent"].data
         while node not in stops:
             path.append(node)
-            record = read(node)
-            tokens.append(Token._make(record[1:4]))
-            node = record[0]
-        return node, path[::-1], tokens[::-1]
+            node = parents[node]
+        path.reverse()
+        return node, path, list(map(as_token, map(self.token_fields.item, path)))
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,25 @@ class CtcBeam:
     scorer: CtcScorer
     beam: int
     margin: float = 12.0
-    """Units and prefixes this far below the best log-probability are dropped."""
+    """Prefixes this far below the best log-probability are dropped."""
     fusion: Fusion = NO_FUSION
+    unit_margin: float = math.inf
+    """The same for a frame's units, if it is less. Hotwords widen it by what they can earn."""
+
+    @classmethod
+    def of_width(cls, scorer: CtcScorer, beam: int, fusion: Fusion) -> Self:
+        """With a language model, a narrow beam could not keep unlikely units, so it tries none."""
+        if fusion.lm is None:
+            return cls(scorer, beam, fusion=fusion)
+        doublings = max(math.log2(beam), 3)
+        return cls(scorer, beam, 4 + 4 * doublings / 3, fusion, unit_margin=2 * doublings)
 
     def start(self, hotwords: Hotwords | None = None) -> BeamState:
         fusion = self.fusion.favouring(hotwords)
         prefixes = np.empty(self.beam, PREFIX)
         prefixes[0] = (-1, 1, 0, BLANK, 0.0, -np.inf, 0.0, -1, np.inf, 0.0, 0, 0)
         contexts = np.frombuffer(bytearray(fusion.first.context * self.beam), CONTEXT)
-        state = BeamState(fusion, prefixes, contexts, np.empty(0, NODE))
+        state = BeamState(fusion, prefixes, contexts, *[np.empty(0, NODE)] * 2)
         if fusion.first.prediction:
             state.predictions[1] = fusion.first.prediction
         return state
@@ -77,14 +90,16 @@ class CtcBeam:
         if (needed := state.node_count + beam * len(log_probs)) > len(state.nodes):
             old, state.nodes = state.nodes, np.empty(needed + state.node_count, NODE)
             state.nodes[: state.node_count] = old[: state.node_count]
+            state.token_fields = state.nodes[list(Token._fields)]
         units = min(fusion.candidates(beam), MOST_CANDIDATES)
+        unit_margin = min(self.margin, self.unit_margin) + fusion.hotword_rise
         room = Room(
             *(np.empty(2 * beam + 1, PREFIX), np.empty(2 * beam + 1, CONTEXT)),
             *(np.empty(beam), np.empty(beam, np.int64), np.empty(units), np.empty(units, np.int64)),
         )
         state.size, state.node_count = advance(
             *(state.prefixes, state.contexts, state.size, state.nodes, state.node_count),
-            *(log_probs, state.frames, float(self.margin), room),
+            *(log_probs, state.frames, float(self.margin), float(unit_margin), room),
             *(fusion.tables, fusion.rise if fusion else -1.0, neural),
         )
         state.frames += len(log_probs)
@@ -124,8 +139,8 @@ class CtcBeam:
             return best[: shared[fork]] + own
 
         found = [Hypothesis(tokens(node), score, fused) for score, fused, node in finals]
-        for place, (*_, rival, deficit, fused) in enumerate(state.nodes[path].tolist()):
-            if deficit < self.margin:
-                other = tokens(rival) + best[place:]
-                found.append(Hypothesis(other, best_score - deficit, best_fused - fused))
+        for place in np.flatnonzero(state.nodes["deficit"].take(path) < self.margin).tolist():
+            rival, deficit, fused = state.nodes.item(path[place])[4:]
+            other = tokens(rival) + best[place:]
+            found.append(Hypothesis(other, best_score - deficit, best_fused - fused))
         return best_first(found)

@@ -8,7 +8,7 @@ import numpy as np
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array, Floats
 from harken.search.compiling import kernel, subroutine
-from harken.search.ranking import best_labels, keep_best
+from harken.search.ranking import best_labels, keep_best, log_add
 from harken.search.reading import Tables, mixed, read_unit
 from harken.text.units import BLANK
 
@@ -57,12 +57,6 @@ class Room(NamedTuple):
 
 
 @subroutine
-def _log_add(a: float, b: float) -> float:
-    high, low = max(a, b), min(a, b)
-    return high + math.log1p(math.exp(low - high)) if low > high - 30 else high
-
-
-@subroutine
 def _stay(prefixes: Array, size: int, row: Floats, room: Room, unit_count: int) -> None:
     """Put the beam's prefixes into the room, each with the ways to it that this frame adds."""
     for index in range(size):
@@ -82,9 +76,9 @@ def _stay(prefixes: Array, size: int, row: Floats, room: Room, unit_count: int) 
                     # The unit's time is that of the way to it that weighs most.
                     if score >= max(prefix.ends_in_blank, prefix.ends_in_label):
                         prefix.node, prefix.grows = parent.node, 1
-                    prefix.ends_in_label = _log_add(prefix.ends_in_label, score)
+                    prefix.ends_in_label = log_add(prefix.ends_in_label, score)
                     break
-        prefix.total = _log_add(prefix.ends_in_blank, prefix.ends_in_label)
+        prefix.total = log_add(prefix.ends_in_blank, prefix.ends_in_label)
 
 
 @subroutine
@@ -127,6 +121,7 @@ def advance(
     log_probs: Floats,
     first_frame: int,
     margin: float,
+    unit_margin: float,
     room: Room,
     tables: Tables,
     rise: float,
@@ -140,7 +135,13 @@ def advance(
     scores, ranking, beam = room.scores, room.ranking, len(room.scores)
     for time in range(len(log_probs)):
         row = log_probs[time]
-        unit_count = best_labels(row, margin, room.unit_scores, room.units)
+        unit_count = best_labels(row, unit_margin, room.unit_scores, room.units)
+        if not unit_count:  # Most frames. Each prefix gains the same, and their order stands.
+            for index in range(size):
+                prefixes[index].total += row[BLANK]
+                prefixes[index].ends_in_blank = prefixes[index].total
+                prefixes[index].ends_in_label = -math.inf
+            continue
         _stay(prefixes, size, row, room, unit_count)
         count = np.int64(0)
         for index in range(size):
@@ -167,8 +168,10 @@ def advance(
                 if rise >= 0:
                     read_unit(tables, room.contexts[free], unit)
                 fused = score + room.contexts[free].score
+                if not fused > floor:
+                    continue
                 _grow(room.prefixes[free], parent, unit, score)
-                if fused > floor and not _is_outdone(room, count, free, nodes):
+                if not _is_outdone(room, count, free, nodes):
                     fresh += count < beam
                     used, free = free, ranking[beam - 1] if count == beam else fresh
                     count = keep_best(scores, ranking, count, fused, used)

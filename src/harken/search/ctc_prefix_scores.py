@@ -1,10 +1,11 @@
 """How likely CTC finds each way to go on, for the attention search (Watanabe et al. 2017)."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from harken.search.base import Floats, Integers
+from harken.search.compiling import kernel
+from harken.search.ranking import log_add
 from harken.text.units import BLANK, BOUNDARY
 
 Doubles = NDArray[np.float64]
@@ -41,19 +42,13 @@ class CtcPrefixScores:
         self._last = units
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(log_add, allocates=True)
 def _forward(log_probs: Floats, ready: Doubles, units: Integers) -> tuple[Doubles, Doubles]:
     after_blank, total = np.full(ready.shape, IMPOSSIBLE), np.full(ready.shape, IMPOSSIBLE)
     for row, unit in enumerate(units):
         after_label = IMPOSSIBLE
         for time in range(len(log_probs)):
-            after_label = _log_add(after_label, ready[row, time]) + log_probs[time, unit]
+            after_label = log_add(after_label, ready[row, time]) + log_probs[time, unit]
             after_blank[row, time + 1] = total[row, time] + log_probs[time, BLANK]
-            total[row, time + 1] = _log_add(after_label, after_blank[row, time + 1])
+            total[row, time + 1] = log_add(after_label, after_blank[row, time + 1])
     return after_blank, total
-
-
-@numba.njit(cache=True, nogil=True)
-def _log_add(a: float, b: float) -> float:
-    """Away from the hypothesis's end one term dwarfs the other, and no logarithm is needed."""
-    return max(a, b) if abs(a - b) > 20 else float(np.logaddexp(a, b))

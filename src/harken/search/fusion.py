@@ -20,8 +20,6 @@ from harken.text.units import BOUNDARY, Units
 FEWEST_CANDIDATES = 16
 # Taken off the language model's cost of each letter. Without it, short words would always win.
 LETTER_CREDIT = 1.0
-# A unit seldom raises the language model's estimate by more than this.
-LM_RISE = 2.0
 # Limits to the log-probability of a unit that an n-gram over units lacks.
 UNKNOWN_UNIT = (-20.0, -10.0)
 
@@ -35,6 +33,7 @@ NOTHING = Tables(
     unknown_id=0,
     end_id=0,
     unknown_shift=0.0,
+    unknown_penalty=0.0,
     lm_weight=0.0,
     word_bonus=0.0,
     letter_bonus=0.0,
@@ -75,6 +74,7 @@ class Fusion:
         tables = NOTHING._replace(
             letters=letters,
             starts=starts,
+            unknown_penalty=float(weights.unknown_penalty),
             lm_weight=float(weights.lm),
             word_bonus=0.0 if lm is None else float(weights.insertion_bonus),
             letter_bonus=0.0 if lm is None else LETTER_CREDIT * weights.lm,
@@ -83,7 +83,7 @@ class Fusion:
         context, prediction = np.zeros(1, CONTEXT), None
         context["match"], context["divisions"] = START, 1
         if isinstance(lm, Ngram):
-            tables = _with_ngram(tables, lm, units, weights.unknown_penalty)
+            tables = _with_ngram(tables, lm, units)
             context["history"] = lm.start_state
         elif lm is not None:
             log_probs, states = lm.step([BOUNDARY], lm.start())
@@ -103,10 +103,12 @@ class Fusion:
 
     @property
     def rise(self) -> float:
-        """About the most that one unit adds, so that a search need not read the hopeless ones."""
-        tables = self.tables
-        language = 0.0 if self.lm is None else LM_RISE * tables.lm_weight
-        return language + max(tables.word_bonus, 0) + tables.hotword_weight * self.hotwords.rise
+        """More than one unit usually adds, so that a search need not read the hopeless ones."""
+        return max(self.tables.word_bonus, 0) + self.hotword_rise
+
+    @property
+    def hotword_rise(self) -> float:
+        return self.tables.hotword_weight * self.hotwords.rise
 
     def candidates(self, beam: int) -> int:
         return max(beam, FEWEST_CANDIDATES) if self else beam
@@ -167,11 +169,11 @@ def trails_of(contexts: Array, predictions: Sequence[Prediction | None]) -> list
     return list(map(Trail, contexts["score"].tolist(), records, predictions))
 
 
-def _with_ngram(tables: Tables, ngram: Ngram, units: Units, unknown_penalty: float) -> Tables:
+def _with_ngram(tables: Tables, ngram: Ngram, units: Units) -> Tables:
     """Toolkits give <unk> any probability from 0 to a few percent, so it is set here."""
     tables = tables._replace(ngram=ngram.tables, unknown_id=ngram.unknown, end_id=ngram.end)
     given = float(ngram.vocabulary.log_probs[ngram.unknown])
     if ngram.is_over_units(units):
         shift = float(np.clip(given, *UNKNOWN_UNIT)) - given
         return tables._replace(unit_ids=ngram.unit_ids(units), unknown_shift=shift)
-    return tables._replace(lexicon=lexicon_of(ngram), unknown_shift=-unknown_penalty - given)
+    return tables._replace(lexicon=lexicon_of(ngram), unknown_shift=-tables.unknown_penalty - given)

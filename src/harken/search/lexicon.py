@@ -11,7 +11,8 @@ NODE = np.dtype(
     [
         *LINKS,
         ("word", np.int32),  # The one that ends here, or -1.
-        ("longer", np.float32),  # The log-probability, without a history, of all that go on.
+        ("alone", np.float32),  # Its log-probability without a history,
+        ("longer", np.float32),  # and that of all the words that go on.
     ],
     align=True,
 )
@@ -28,7 +29,7 @@ def lexicon_of(ngram: Ngram) -> Array:
     best = np.full(len(nodes), -np.inf)
     np.maximum.at(best, ends, log_probs)
     chosen = np.flatnonzero((log_probs == best[ends]) & (ends != ROOT))
-    nodes["word"] = -1
+    nodes["word"], nodes["alone"] = -1, best
     nodes["word"][ends[chosen]] = chosen
     own = np.bincount(ends, np.exp(log_probs), len(nodes))
     longer = np.bincount(trie.parents[1:], trie.gathered(own, np.add)[1:], len(nodes))

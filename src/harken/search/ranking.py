@@ -1,5 +1,6 @@
 """Keeping the few best of many scores, in the beam searches' inner loops."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,13 @@ from numpy.typing import NDArray
 from harken.search.base import Floats, Integers
 from harken.search.compiling import kernel, subroutine
 from harken.text.units import BLANK
+
+
+@subroutine
+def log_add(a: float, b: float) -> float:
+    """Mostly one term dwarfs the other, and no logarithm is needed."""
+    high, low = max(a, b), min(a, b)
+    return high + math.log1p(math.exp(low - high)) if low > high - 20 else high
 
 
 @subroutine
@@ -27,7 +35,10 @@ def keep_best(scores: NDArray[Any], items: Integers, count: int, score: float, i
 def best_labels(row: Floats, margin: float, scores: NDArray[Any], units: Integers) -> int:
     """Fill the arrays with the best units other than the blank; return how many are in `margin`."""
     floor, count = row[BLANK] - margin, np.int64(0)
-    for unit in range(BLANK + 1, len(row)):
+    above, least = 0, np.float32(floor)
+    for unit in range(len(row)):  # With no branch in it, this loop takes many units at a time.
+        above += row[unit] > least
+    for unit in range(BLANK + 1, len(row) if above > (row[BLANK] > least) else 0):
         if row[unit] > floor:
             count = keep_best(scores, units, count, row[unit], unit)
             floor = max(floor, scores[0] - margin, scores[-1] if count == len(scores) else floor)

@@ -27,6 +27,10 @@ HOTWORD_FLOOR = -12.0
 # Text without spaces has many divisions into words. The best one is followed for each place at
 # which the unfinished word may have begun, up to this many.
 DIVISIONS = 4
+# A history seldom makes a word likelier than this, as a logarithm.
+HISTORY_GAIN = 4.0
+NOT_LOOKED_UP = -1
+NO_PHRASE_NODES = 2
 HASH_MULTIPLIER = 6364136223846793005
 
 CONTEXT = np.dtype(
@@ -41,9 +45,12 @@ CONTEXT = np.dtype(
         # For each division: the n-gram's log-probability and state after its finished words, and
         # the unfinished word's node in the lexicon and its length.
         ("past", np.float64, DIVISIONS),
-        ("history", np.int64, DIVISIONS),
-        ("node", np.int64, DIVISIONS),
-        ("length", np.int64, DIVISIONS),
+        ("history", np.int32, DIVISIONS),
+        ("node", np.int32, DIVISIONS),
+        ("length", np.int32, DIVISIONS),
+        # That word's log-probability if it ends here, and the state after it, once looked up.
+        ("whole", np.float32, DIVISIONS),
+        ("after", np.int32, DIVISIONS),
     ]
 )
 
@@ -61,6 +68,7 @@ class Tables(NamedTuple):
     end_id: int
     unknown_shift: float
     """Added to the n-gram's score for <unk>."""
+    unknown_penalty: float
     lm_weight: float
     word_bonus: float
     letter_bonus: float
@@ -84,6 +92,8 @@ def _child(nodes: Array, node: int, byte: int) -> int:
 
 @subroutine
 def _match(tables: Tables, context: Any, byte: int) -> None:
+    if len(tables.hotwords) == NO_PHRASE_NODES:
+        return
     while True:
         child = _child(tables.hotwords, context.match, byte)
         if child != NOWHERE or context.match == ROOT:
@@ -94,14 +104,13 @@ def _match(tables: Tables, context: Any, byte: int) -> None:
 
 
 @subroutine
-def _as_word(tables: Tables, context: Any, division: int) -> tuple[float, int]:
-    """The unfinished word's log-probability if it ends here, and the n-gram's state after it."""
-    node, history = context.node[division], context.history[division]
+def _look_up(tables: Tables, context: Any, division: int) -> None:
+    node, word = context.node[division], tables.unknown_id
+    shift = tables.unknown_shift - UNKNOWN_BYTE * context.length[division]
     if node != NOWHERE and tables.lexicon[node].word >= 0:
-        score, after = ngram_score(tables.ngram, history, np.int64(tables.lexicon[node].word))
-        return np.float64(score), np.int64(after)
-    score, after = ngram_score(tables.ngram, history, tables.unknown_id)
-    return score + tables.unknown_shift - UNKNOWN_BYTE * context.length[division], np.int64(after)
+        word, shift = np.int64(tables.lexicon[node].word), 0.0
+    score, after = ngram_score(tables.ngram, np.int64(context.history[division]), word)
+    context.whole[division], context.after[division] = score + shift, after
 
 
 @subroutine
@@ -114,12 +123,14 @@ def _floor(tables: Tables, context: Any, division: int) -> float:
 @subroutine
 def _end_word(tables: Tables, context: Any, may_go_on: bool) -> None:
     """The best division that ends a word here joins those whose word may still go on."""
-    best, history, kept = -math.inf, np.int64(0), np.int64(0)
+    best, history, kept = -math.inf, np.int32(0), np.int64(0)
     for division in range(context.divisions):
-        score, after = _as_word(tables, context, division)
-        score = context.past[division] + max(score, _floor(tables, context, division))
+        if context.after[division] == NOT_LOOKED_UP:
+            _look_up(tables, context, division)
+        score = max(context.whole[division], _floor(tables, context, division))
+        score += context.past[division]
         if score > best:
-            best, history = score, after
+            best, history = score, context.after[division]
         node = context.node[division]
         if may_go_on and kept < DIVISIONS - 1 and node != NOWHERE and tables.lexicon[node].children:
             context.past[kept] = context.past[division]
@@ -135,12 +146,16 @@ def _estimate(tables: Tables, context: Any) -> float:
     """The n-gram's log-probability, with an unfinished word counted as all it may become."""
     best = -math.inf
     for division in range(context.divisions):
-        score, node = 0.0, context.node[division]
+        score = 0.0
         if context.length[division]:
-            score = _as_word(tables, context, division)[0]
+            score = -tables.unknown_penalty - UNKNOWN_BYTE * context.length[division]
             score = max(score, _floor(tables, context, division))
-            if node != NOWHERE:
-                score = max(score, np.float64(tables.lexicon[node].longer))
+            if context.node[division] != NOWHERE:
+                node = tables.lexicon[context.node[division]]
+                score = max(score, node.longer)
+                if node.word >= 0 and node.alone + HISTORY_GAIN > score:
+                    _look_up(tables, context, division)
+                    score = max(score, context.whole[division])
         best = max(best, context.past[division] + score)
     return best
 
@@ -168,17 +183,20 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
             _match(tables, context, byte)
             for division in range(context.divisions if over_words else 0):
                 context.length[division] += 1
+                context.after[division] = NOT_LOOKED_UP
                 if context.node[division] != NOWHERE:
-                    context.node[division] = _child(tables.lexicon, context.node[division], byte)
+                    context.node[division] = _child(
+                        tables.lexicon, np.int64(context.node[division]), byte
+                    )
     if len(tables.unit_ids) or (over_words and unit == END):
         word = tables.end_id if unit == END else np.int64(tables.unit_ids[unit])
-        score, context.history[0] = ngram_score(tables.ngram, context.history[0], word)
+        score, context.history[0] = ngram_score(tables.ngram, np.int64(context.history[0]), word)
         context.past[0] += score + (tables.unknown_shift if word == tables.unknown_id else 0.0)
     if len(tables.ngram[0]):
         future = mixed(unit << 2 | context.place, context.match << 32)
         for division in range(context.divisions):
-            word = context.node[division] << 16 | context.length[division]
-            future = mixed(mixed(future, context.history[division]), word)
+            word = np.int64(context.node[division]) << 16 | context.length[division]
+            future = mixed(mixed(future, np.int64(context.history[division])), word)
         context.future = future
     language = _estimate(tables, context) if over_words else context.past[0]
     context.score = context.settled + tables.lm_weight * language

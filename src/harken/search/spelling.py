@@ -6,7 +6,7 @@ sequences of units a search takes.
 
 import itertools
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -30,17 +30,11 @@ def folded(text: str) -> str:
     return PUNCTUATION.sub(" ", text.casefold().replace("\u2019", "'"))
 
 
-class Span(NamedTuple):
-    word: str
-    first: int
-    stop: int
-
-
-def word_spans(spellings: Sequence[str]) -> list[Span]:
+def word_spans(spellings: Sequence[str]) -> list[tuple[str, int, int]]:
     """The words that some units spell, each with the range of the units that have its letters."""
     ends = list(itertools.accumulate(map(len, spellings)))
     return [
-        Span(word[0], bisect_right(ends, word.start()), bisect_right(ends, word.end() - 1) + 1)
+        (word[0], bisect_right(ends, word.start()), bisect_left(ends, word.end()) + 1)
         for word in WORD.finditer("".join(spellings))
     ]
 
