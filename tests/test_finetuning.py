@@ -78,12 +78,19 @@ def test_a_tuned_whisper_streams_past_30_s_as_it_is_masked(tuned, speech, tmp_pa
 def test_the_loaded_layers_are_frozen_and_then_learn_at_their_own_rate(whisper, manifest, tmp_path):
     start = whisper[1].model.encoder.layers[0].fc2.weight
     steady = "train={warmup_steps: 0, learning_rate: 0.01, final_learning_rate: 0.01, max_steps: 4}"
-    for share, expected in [(1, 0), (0.75, 0.01 * 0.04)]:
+    for share, expected in [(1, 0), (0.75, 0.01 * 0.01)]:
         changes = steady, f"train.freeze_share={share}", "pretrained.layers=1"
         train(recipe(whisper[0], *changes), manifest, manifest, tmp_path / str(share))
         weight = weights_of(tmp_path / str(share))["encoder.loaded.blocks.0.feed_forward.3.weight"]
         # Adam's first step moves every weight by its learning rate.
         assert (weight - start).abs().max().item() == pytest.approx(expected, rel=0.01)
+
+
+def test_the_front_end_and_the_lower_layers_never_learn(whisper, tuned):
+    theirs, ours = whisper[1].model.encoder, Run.load(tuned).model.encoder.loaded
+    assert torch.equal(ours.front.second.bias, theirs.conv2.bias)
+    pairs = zip(ours.layers, theirs.layers, strict=True)
+    assert [torch.equal(a.feed_forward[3].weight, b.fc2.weight) for a, b in pairs] == [True, False]
 
 
 def test_cached_outputs_are_computed_once_and_give_the_same_loss(tuned, utterances, monkeypatch):
@@ -153,7 +160,7 @@ def test_a_trainable_export_is_a_start_and_hardly_larger(tuned, manifest, tmp_pa
 def test_a_released_encoder_warms_up():
     schedule = Schedule(recipe("null", "train.warmup_steps=9").train, 1)
     rates = [schedule.loaded_rate(Position(step, frozen_steps=50)) for step in (50, 54, 59, 99)]
-    assert rates == pytest.approx([0.004, 0.02, 0.04, 0.04])
+    assert rates == pytest.approx([0.001, 0.005, 0.01, 0.01])
 
 
 def test_wav2vec2_takes_other_heads_and_no_new_blocks(manifest, speech, tmp_path):

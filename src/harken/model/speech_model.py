@@ -96,7 +96,7 @@ class SpeechModel(nn.Module):
     def loaded(self) -> nn.Module:
         """The part that can be frozen, or learn at a lower rate."""
         encoder = self.encoder
-        return encoder.loaded.blocks if isinstance(encoder, StackedEncoder) else encoder
+        return encoder.loaded.learning if isinstance(encoder, StackedEncoder) else encoder
 
     def loss(self, batch: Batch) -> dict[str, Term]:
         frames, lengths = self._frames(batch)

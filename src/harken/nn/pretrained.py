@@ -13,7 +13,7 @@ from harken.settings import Settings
 
 
 class PretrainedConfig(Settings):
-    """`init` fills it in. Only the last three are a recipe's to choose."""
+    """`init` fills it in. Only the last four are a recipe's to choose."""
 
     kind: Literal["whisper", "wav2vec2"] = "whisper"
     width: PositiveInt = 512
@@ -23,6 +23,8 @@ class PretrainedConfig(Settings):
     waveform: WaveformConfig | None = None
     layers: PositiveInt = 6
     """Fewer than it has leaves out the last ones."""
+    fixed_share: float = Field(0.0, ge=0, lt=1)
+    """Of its layers, the lowest ones, which like its front end never learn."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Of its outputs' channels."""
     mask_share: float = Field(0.15, ge=0, lt=1)
@@ -58,6 +60,12 @@ class PretrainedEncoder(nn.Module):
         block_type = Block if config.norm_first else NormLastBlock
         self.layers = [block_type(shape) for _ in range(config.layers)]
         self.blocks, self.norm_first = nn.ModuleList(self.layers), config.norm_first
+        self._fixed = int(config.fixed_share * config.layers)
+        self.requires_grad_(False).learning.requires_grad_()
+
+    @property
+    def learning(self) -> nn.Module:
+        return nn.ModuleList(self.layers[self._fixed :])
 
     def forward(
         self, x: Tensor, bias: Tensor | None, caches: Sequence[Tensor] = ()

@@ -24,7 +24,7 @@ class StackedEncoder(nn.Module):
         super().__init__()
         self.config, self.ratio = config, 10 * top.subsampling // LOADED_FRAME_MS
         self.loaded = PretrainedEncoder(config, bins)
-        front, self.width = self.loaded.front.requires_grad_(False), top.width
+        front, self.width = self.loaded.front, top.width
         self.streams = config.kind == "whisper"
         self._averaged, self._joined = (self.ratio, 1) if self.streams else (1, self.ratio)
         # The last layer serves the task that it was trained for. An earlier one keeps more sound.

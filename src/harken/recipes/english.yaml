@@ -6,14 +6,16 @@ augment:
   noise_snr_db: [5, 25]
   reverb_share: 0.08
   telephone_share: 0.12
-  time_masks_per_second: 0.5
+  frequency_masks: 1
+  time_masks_per_second: 0.3
 chunks:
   mode: dynamic
+  fewest_frames: 8
 train:
   max_epochs: 20
   learning_rate: 2e-3
   final_learning_rate: 1e-5
-  loaded_rate: 0.07
+  loaded_rate: 0.02
   freeze_share: 0
   cache_gb: 0
   validations: 10

@@ -18,6 +18,8 @@ encoder:
   kernel: 15
   taps_ahead: 2
   subsampling: 4
+pretrained:
+  fixed_share: 0.5
 chunks:
   fewest_frames: 4
 ctc:
@@ -26,7 +28,7 @@ train:
   max_epochs: 40
   batch_seconds: 40
   learning_rate: 5e-3
-  loaded_rate: 0.04
+  loaded_rate: 0.01
   freeze_share: 0.3
   warmup_steps: 100
   weight_decay: 0.2
