@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tones import decode_live
+from tones import ToneModel, decode_live, tone_recognizer
 
 import harken
 from harken.audio import resample
@@ -125,3 +125,14 @@ def test_a_doubtful_voice_needs_confident_words():
     doubted, confident = [Word("a", 0, 1, 0.5)], [Word("go", 0, 1, 0.95)]
     assert is_speech(doubted, 0.995, False) and is_speech(confident, 0.4, False)
     assert not is_speech(doubted, 0.9, False) and not is_speech([], 0.9, False)
+
+
+def test_no_endpoint_comes_while_the_voice_goes_on(speech):
+    model, said = (
+        ToneModel(["go"]),
+        resample(np.concatenate([s for s, _ in speech[:3]]), RATE, 8000),
+    )
+    go = model.play(["go"])[0]
+    samples = np.concatenate([go, said[: len(said) // 320 * 320] / 20, go])  # It hears only tones.
+    results = [decode_live(tone_recognizer(model, vad=vad), samples) for vad in (False, True)]
+    assert [[s.text for s in r.segments] for r in results] == [["go", "go"], ["go go"]]

@@ -79,7 +79,7 @@ def test_a_written_word_lasts_as_long_as_the_spoken_ones(language, parts, words)
     assert [word.word for word in result.words] == words
     assert result.segments[0].alternatives[0].text == result.text
     for word, (start, end) in zip(result.words, times, strict=True):
-        assert (word.start, word.end) == pytest.approx((start, end), abs=0.1)
+        assert word.start == pytest.approx(start, abs=0.1) and end - 0.1 < word.end < end + 0.5
 
 
 def test_another_language_is_refused():

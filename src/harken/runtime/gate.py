@@ -43,6 +43,9 @@ class OpenGate:
     def certainty(self, start: float, end: float) -> float:
         return 1.0
 
+    def voice_before(self, frame: int) -> int:
+        return 0
+
     def forget(self, before: float) -> None:
         pass
 
@@ -80,6 +83,12 @@ class VoiceGate:
         heard = [speech for speech in earlier if speech.end > start]
         likely = sum(speech.end - speech.start for speech in heard if speech.certainty >= LIKELY)
         return 1.0 if likely >= LIKELY_SECONDS else max((s.certainty for s in heard), default=0.0)
+
+    def voice_before(self, frame: int) -> int:
+        """The last frame before this one in which speech was likely. Skipped ones do not count."""
+        likely = (speech for speech in reversed(self._speech) if speech.certainty >= LIKELY)
+        frames = (int(speech.start / self._spec.frame_seconds) for speech in likely)
+        return next((heard for heard in frames if heard < frame - 1), 0)
 
     def forget(self, before: float) -> None:
         while self._speech and self._speech[0].end <= before:

@@ -8,7 +8,7 @@ import numpy as np
 from harken.audio import Samples
 from harken.bundle import ModelSpec
 from harken.runtime.encoding import Context, EncoderInput, full_context, quiet_cut, quietest_frame
-from harken.runtime.gate import Passage
+from harken.runtime.gate import OpenGate, Passage, VoiceGate
 from harken.runtime.plan import Plan
 from harken.runtime.segments import Closed, SegmentedSearch
 
@@ -24,7 +24,12 @@ class Piece:
         """In frames, from the start of the stream."""
         self._spec, self._context = owner.spec, owner.plan.context
         self.input = EncoderInput(owner.spec.encoder, owner.speaker)
-        self.transcript = owner.search.start(owner.plan.endpoints, owner.hotwords)
+        gate = owner.gate
+        self.transcript = owner.search.start(
+            owner.plan.endpoints,
+            owner.hotwords,
+            lambda frame: gate.voice_before(start + frame) - start,
+        )
         self.cut = 0
         """The audio before this frame has gone to closed segments."""
         self._audio: list[Samples] | None = [] if owner.keeps_audio else None
@@ -94,6 +99,7 @@ class Pieces:
     ) -> None:
         self.spec, self.plan, self.search = spec, plan, search
         self.speaker, self.hotwords, self.keeps_audio = speaker, hotwords, keeps_audio
+        self.gate = VoiceGate(spec.encoder, plan.hold_seconds) if plan.gated else OpenGate()
         self.queue: deque[Piece] = deque()
         self._gathered: list[Samples] = []
         self.gathering = 0

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     """The most, in full context."""
     hold_seconds: float
     """How long the encoder runs on after speech."""
+    gated: bool
 
     @classmethod
     def of(cls, spec: ModelSpec, options: DecodingOptions, live: bool) -> Self:
@@ -54,7 +55,9 @@ class Plan(NamedTuple):
         pause = max(frames(endpoint_ms), 1)
         hold = max(endpoint_ms / 1000, LEAST_HOLD_SECONDS)
         if not chunk_ms:
-            return cls(None, None if blind else Endpoints(pause, math.inf, 0), piece, hold)
+            return cls(
+                None, None if blind else Endpoints(pause, math.inf, 0), piece, hold, options.vad
+            )
         if blind:
             endpoints = Endpoints(math.inf, given or round(BLIND_SEGMENT_SECONDS * second), 0)
         else:
@@ -62,4 +65,4 @@ class Plan(NamedTuple):
             endpoints = Endpoints(pause, longest, min(pause, SHRINKING_PAUSE_SECONDS * second))
         context = Context(max(frames(chunk_ms), 1), frames(options.left_context_ms))
         # A chunk more, so that the one which holds the endpoint is filled.
-        return cls(context, endpoints, piece, hold + min(chunk_ms / 1000, 1))
+        return cls(context, endpoints, piece, hold + min(chunk_ms / 1000, 1), options.vad)

@@ -61,7 +61,7 @@ class Recognizer:
         if isinstance(hotwords, Iterator):
             hotwords = list(hotwords)
         compiled = compile_hotwords(hotwords, self.backend.units)
-        self._search.start(None, compiled)  # A search that cannot use them says so now.
+        self._search.search.start(compiled)  # A search that cannot use them says so now.
         stream = self._open(speaker, compiled, live=True)
         if self.final and not isinstance(hotwords, Hotwords):  # Those are in this model's units.
             stream.final_hotwords = compile_hotwords(hotwords, self.final.backend.units)

@@ -1,7 +1,7 @@
 """Ends a search at each endpoint and starts another, so that time and memory stay flat."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,11 +19,11 @@ class Endpoints(NamedTuple):
     shrinking_pause: float
     """Enough at half the longest. It shrinks to nothing, so that few cuts go through a word."""
 
-    def due(self, last_token: int) -> float:
-        """The length at which a segment ends, unless a token comes after this frame."""
+    def due(self, last_token: int, last_voice: int) -> float:
+        """The length at which a segment ends, unless more is heard after these frames."""
         spoken, slack = last_token + 1, 2 * self.shrinking_pause
         shrunk = max((spoken + slack) / (1 + slack / self.longest), self.longest / 2)
-        return min(spoken + self.pause, shrunk, self.longest)
+        return min(max(spoken, last_voice) + self.pause, shrunk, self.longest)
 
 
 class Closed(NamedTuple):
@@ -41,19 +41,28 @@ class Transcript:
 
     endpoints: Endpoints | None
     hotwords: "Hotwords | None"
+    voice_before: Callable[[int], int]
+    """The last frame before the given one in which the detector heard speech."""
     search_state: Any
     closed: list[Closed] = field(default_factory=list)
     partial: list[Token] = field(default_factory=list)
     segment_start: int = 0
     segment_frames: int = 0
+    last_voice: int = 0
 
     @property
     def due(self) -> float:
         if self.endpoints is None:
             return math.inf
         if self.partial:
-            return self.endpoints.due(self.partial[-1].frame)
+            return self.endpoints.due(self.partial[-1].frame, self.last_voice - self.segment_start)
         return self.endpoints.longest / (2 if math.isfinite(self.endpoints.pause) else 1)
+
+    def is_at_endpoint(self) -> bool:
+        """A model may give no token for a second of speech, so the voice must have stopped too."""
+        if self.segment_frames >= self.due:
+            self.last_voice = self.voice_before(self.segment_start + self.segment_frames)
+        return self.segment_frames >= self.due
 
     def frames_before_check(self, most: int) -> int:
         """As many as cannot hide an endpoint."""
@@ -65,8 +74,13 @@ class Transcript:
 class SegmentedSearch:
     search: Search[Any]
 
-    def start(self, endpoints: Endpoints | None, hotwords: "Hotwords | None" = None) -> Transcript:
-        return Transcript(endpoints, hotwords, self.search.start(hotwords))
+    def start(
+        self,
+        endpoints: Endpoints | None,
+        hotwords: "Hotwords | None",
+        voice_before: Callable[[int], int],
+    ) -> Transcript:
+        return Transcript(endpoints, hotwords, voice_before, self.search.start(hotwords))
 
     def advance(self, states: Sequence[Transcript], frames: Sequence[Floats]) -> None:
         waiting = list(zip(states, frames, strict=True))
@@ -77,7 +91,7 @@ class SegmentedSearch:
                 state.segment_frames += len(run)
                 state.partial = self.search.partial(state.search_state)
                 waiting[index] = state, rest[len(run) :]
-            self._close([s for s, _ in waiting if s.segment_frames >= s.due], at_endpoint=True)
+            self._close([s for s, _ in waiting if s.is_at_endpoint()], at_endpoint=True)
 
     def finish(self, states: Sequence[Transcript]) -> None:
         self._close([state for state in states if state.segment_frames], at_endpoint=False)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from harken.audio import Resampler, Samples, as_samples
 from harken.errors import HarkenError
-from harken.runtime.gate import OpenGate, VoiceGate
 from harken.runtime.inventions import is_speech, without_loops
 from harken.runtime.options import DecodingOptions
 from harken.runtime.pieces import Piece, Pieces
@@ -40,7 +39,7 @@ class Stream:
     def __init__(self, pieces: Pieces, units: Units, options: DecodingOptions) -> None:
         self._spec, self._units, self._n_best = pieces.spec.encoder, units, options.n_best
         self._resampler = Resampler(self._spec.sample_rate)
-        self._gate = VoiceGate(self._spec, pieces.plan.hold_seconds) if options.vad else OpenGate()
+        self._gate = pieces.gate
         self._received = 0
         self.pieces = pieces
         self.segments: list[Segment] = []
