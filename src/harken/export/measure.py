@@ -14,6 +14,7 @@ from harken.errors import HarkenError
 from harken.evaluation import evaluate
 from harken.manifest import read_manifest
 from harken.runtime.onnx_backend import OnnxBackend
+from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
 
 NOISE_SECONDS = 10
@@ -43,12 +44,13 @@ def _measure_here(folder: Path, manifest: Path | None = None) -> Measurement:
     size = sum(file.stat().st_size for file in folder.iterdir())
     # A first recognizer loads the libraries, whose memory is not the model's. It stays alive,
     # so that the second cannot reuse what it would free.
-    first = Recognizer(OnnxBackend(folder, threads=1))
+    options = DecodingOptions(vad=False)  # Noise is to reach the encoder.
+    first = Recognizer(OnnxBackend(folder, threads=1), options)
     rate = first.backend.spec.encoder.sample_rate
     noise = np.random.default_rng(0).normal(0, 0.05, NOISE_SECONDS * rate)
     first.transcribe(noise[: rate // 2], rate)
     before = psutil.Process().memory_info().rss
-    recognizer = Recognizer(OnnxBackend(folder, threads=1))
+    recognizer = Recognizer(OnnxBackend(folder, threads=1), options)
     recognizer.transcribe(noise[: rate // 2], rate)  # Mapped weights count once they are touched.
     memory = psutil.Process().memory_info().rss - before
     if manifest is not None:

@@ -41,7 +41,8 @@ class _Share(NamedTuple):
 
 def quickest_decoding(backend: TorchBackend) -> DecodingOptions:
     methods = methods_of(backend.spec.graphs)
-    return DecodingOptions(method=next((m for m in methods if m.endswith("greedy")), methods[0]))
+    method = next((m for m in methods if m.endswith("greedy")), methods[0])
+    return DecodingOptions(method=method, vad=False)
 
 
 class Validator:
