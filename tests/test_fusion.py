@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from searches import BYTES, FAMILIES, LETTERS, heard, n_best_of, search_of, text_of
-from tones import ToneModel
+from tones import RATE, ToneModel
 
 from harken import DecodingOptions, HarkenError, Recognizer
 from harken.lm.building import build_ngram
@@ -172,6 +172,12 @@ def test_an_early_doubt_reaches_the_n_best_list_and_the_confidence(words):
     assert "".join(sure) == "cab"
 
 
+def test_words_that_the_n_gram_makes_of_noise_are_doubted(words):
+    noise = heard([{symbol: 0.1} for symbol in "the cat"])
+    tokens = n_best_of(search_of("ctc", words), noise)[0].tokens
+    assert max(token.probability for token in tokens) < 0.6
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_second_model_takes_its_share_and_hotwords_keep_theirs(family, words, lm):
     first = search_of(family, words)
@@ -220,6 +226,28 @@ def test_a_greedy_method_never_ignores_what_was_asked_for(model, option):
         decoded(model, method="ctc-greedy", **{option: "file"})
     options = DecodingOptions(**{option: "file"}).over({"method": "ctc-greedy", "beam": 1})
     assert (options.method, options.beam) == ("ctc-beam", 5)
+
+
+def test_hotwords_last_across_an_endpoint():
+    model = ToneModel(["cat cap"])
+    cat, cap = model.units.encode("cat cap")
+    run = model.run
+
+    def unsure(graph, *inputs):
+        outputs = run(graph, *inputs)
+        if graph == "ctc":
+            outputs[0][:, cat] = outputs[0][:, cap] - 0.5
+        return outputs
+
+    model.run, samples = unsure, model.play(["cap", 3, "cap"])[0]
+    for hotwords, expected in [(None, ["cap", "cap"]), (["cat"], ["cat", "cat"])]:
+        recognizer = Recognizer(model, DecodingOptions(vad=False))
+        stream = recognizer.open_stream(hotwords=hotwords)
+        stream.accept(samples, RATE)
+        stream.end()
+        while recognizer.step([stream]):
+            pass
+        assert [segment.text for segment in stream.result().segments] == expected
 
 
 def test_a_greedy_stream_refuses_hotwords():

@@ -106,11 +106,13 @@ def test_commas_part_phrases_but_not_numbers(tmp_path):
     [
         ("ann 20\nbob 5\n", "every line ends in a number"),
         ("ann\t1000\n", "the weight of 'ann' must be a number from -100 to 100"),
+        ("2.5,ann\n", "give the phrase, then its weight"),
+        ("word,weight\nann,high\n", "then its weight as a number"),
         ("a" * 101, "has over 100 characters"),
         ("\u041c\u0438\u0440\n", "cannot spell '\u041c\u0438\u0440'"),
         ("a\n" * 200_001, "more than 200,000 phrases"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, text, cause):
     (path := tmp_path / "h.txt").write_text(text, encoding="utf-8")

@@ -15,7 +15,8 @@ def fusions_of(backend: Backend, options: SearchOptions) -> tuple[Fusion, Fusion
     """For the search, and for rescoring if there is a second language model."""
     source = options.hotwords
     if source is None or isinstance(source, str):
-        source = named_file(backend, options, "hotwords") or ()
+        path = named_file(backend, options, "hotwords")
+        source = str(path) if path else ()
     hotwords = compile_hotwords(source, backend.units)
     weights = Weights(
         options.lm_weight, options.insertion_bonus, options.unknown_penalty, options.hotword_weight
@@ -24,16 +25,16 @@ def fusions_of(backend: Backend, options: SearchOptions) -> tuple[Fusion, Fusion
     threads = getattr(options, "threads", None)
 
     def fusion(path: Path | None) -> Fusion:
-        lm = path and open_lm(path, backend.units, threads)
+        lm = open_lm(path, backend.units, threads) if path else None
         return Fusion.of(backend.units, lm, weights).favouring(hotwords)
 
     second = named_file(backend, options, "rescore_lm")
-    return fusion(named_file(backend, options, "lm")), second and fusion(second)
+    return fusion(named_file(backend, options, "lm")), fusion(second) if second else None
 
 
 def named_file(backend: Backend, options: SearchOptions, option: str) -> Path | None:
     if (given := getattr(options, option)) is not None:
-        return None if given == OFF else Path(given)
+        return None if given in (OFF, "") else Path(given)
     own = backend.spec.decoding.get(option)
     if own in (None, OFF) or backend.folder is None:
         return None

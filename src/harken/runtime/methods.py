@@ -11,7 +11,7 @@ from harken.errors import HarkenError
 from harken.runtime.attention_scorers import SpellerSteps, TransformerSteps
 from harken.runtime.backend import Backend
 from harken.runtime.scorers import DecoderRescorer, run_framewise
-from harken.runtime.search_options import Method, SearchOptions
+from harken.runtime.search_options import DECODER_LM_WEIGHT, Method, SearchOptions
 from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.base import Floats, Hypothesis, Search, Token
 from harken.search.ctc_greedy import CtcGreedy
@@ -164,6 +164,8 @@ def build_search(backend: Backend, options: SearchOptions) -> Search[Any]:
     method = options.method or available[0]
     if method not in available:
         raise HarkenError(f"this model has no head for {method}; it has {', '.join(available)}")
+    if not method.startswith("ctc") and "lm_weight" not in options.model_fields_set:
+        options = options.model_copy(update={"lm_weight": DECODER_LM_WEIGHT})
     search = METHODS[method].build(backend, options)
     if method.endswith("greedy") or options.beam == 1:
         return search

@@ -16,6 +16,8 @@ OFF = "none"
 FILE_OPTIONS = ("lm", "rescore_lm", "hotwords")
 # For a model whose own default is one hypothesis, which would leave nothing to choose from.
 FUSION_BEAM = 5
+# A transducer or an attention decoder has learnt much of the language itself.
+DECODER_LM_WEIGHT = 0.25
 
 
 def _file_name(given: object) -> object:
@@ -47,7 +49,7 @@ class SearchOptions(Settings):
     lm: FileName | None = None
     """A language model: an ARPA file, or one from `harken lm`. `none` turns the model's own off."""
     lm_weight: float = Field(0.6, ge=0, le=10)
-    """The weight of the language model's log-probabilities."""
+    """The language model's weight. For methods other than ctc-beam, the default is 0.25."""
     insertion_bonus: float = Field(0.5, ge=-20, le=20)
     """With a language model, the reward for each word. More gives fewer deletions."""
     unknown_penalty: float = Field(12.0, ge=0, le=100)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -109,9 +110,7 @@ class AttentionBeam:
                 for ended in sorted(decoding.ended, key=lambda ended: -ended.score)[: self.beam]
             )
             or [Hypothesis([], -np.inf)]
-            for decoding, log_probs in zip(
-                decodings, posteriors or [None] * len(frames), strict=True
-            )
+            for decoding, log_probs in zip_longest(decodings, posteriors)
         ]
 
     def _search(

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+int64 = cast(Callable[[Any], int], np.int64)
+"""For arguments: Numba compiles a function again for each width, and for each constant."""
 
 
 def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[Function], Function]:
@@ -19,7 +22,8 @@ def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[F
     """
 
     def decorate(function: Function) -> Function:
-        files = [Path(inspect.getfile(inspect.unwrap(f))) for f in (function, *callees)]
+        own: Callable[..., Any] = function
+        files = [Path(inspect.getfile(inspect.unwrap(f))) for f in (own, *callees)]
         sources = b"".join(file.read_bytes() for file in files if file.is_file())
         function.__qualname__ += f"_{zlib.crc32(sources):08x}"
         options: dict[str, Any] = {"nogil": True, "_nrt": allocates, "no_cfunc_wrapper": True}
@@ -33,7 +37,5 @@ def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[F
 
 def subroutine(function: Function) -> Function:
     """For a function that only kernels call. Having no way in from Python, it compiles sooner."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(
-        Function, numba.njit(_nrt=False, forceinline=True, error_model="numpy", **options)(function)
-    )
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))

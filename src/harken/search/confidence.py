@@ -20,6 +20,9 @@ TEMPERATURE = 2.0
 # has put a word right, that probability is low and the word is good all the same.
 DOUBT, DOUBT_WITH_LM = 1.0, 0.1
 AGREEMENT_POWER = 0.7
+# But a language model can make words of noise, too. So much is lost if a segment's units have a
+# mean probability of 0, and nothing from the second figure on.
+NOISE_DOUBT, CLEAR = 0.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,19 @@ class Weighed(Generic[State]):
         odds = [1.0] * len(words)
         for text, other in others:
             weight = math.exp((other.score - best.score) / TEMPERATURE)
-            for kind, place, _ in Levenshtein.editops(words, _bare_words(text)).as_list():
+            for kind, place, *_ in Levenshtein.editops(words, _bare_words(text)).as_list():
                 if kind != "insert":
                     odds[place] += weight
         if not words:
             return list(by_text.values())
         doubt = DOUBT_WITH_LM if self.has_lm else DOUBT
         units, frames, probabilities = zip(*best.tokens, strict=True)
-        confidences = list(probabilities)
+        confidences, clarity = list(probabilities), 1.0
+        if self.has_lm:
+            clarity -= NOISE_DOUBT * max(1 - sum(probabilities) / len(units) / CLEAR, 0)
         for (_, first, stop), against in zip(word_spans(self._spell(best)), odds, strict=True):
             heard = math.prod(probabilities[first:stop])
-            confidence = (1 - doubt * (1 - heard)) / against**AGREEMENT_POWER
+            confidence = clarity * (1 - doubt * (1 - heard)) / against**AGREEMENT_POWER
             confidences[first:stop] = [confidence] * (stop - first)
         tokens = list(map(as_token, zip(units, frames, confidences, strict=True)))
         return [Hypothesis(tokens, best.score, best.fused), *(other for _, other in others)]

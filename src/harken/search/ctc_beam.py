@@ -67,7 +67,8 @@ class CtcBeam:
         prefixes = np.empty(self.beam, PREFIX)
         prefixes[0] = (-1, 1, 0, BLANK, 0.0, -np.inf, 0.0, -1, np.inf, 0.0, 0, 0)
         contexts = np.frombuffer(bytearray(fusion.first.context * self.beam), CONTEXT)
-        state = BeamState(fusion, prefixes, contexts, *[np.empty(0, NODE)] * 2)
+        nodes = np.empty(0, NODE)
+        state = BeamState(fusion, prefixes, contexts, nodes, nodes)
         if fusion.first.prediction:
             state.predictions[1] = fusion.first.prediction
         return state
@@ -126,7 +127,7 @@ class CtcBeam:
 
     def n_best(self, state: BeamState) -> list[Hypothesis]:
         """The beam, and the best one's rivals: each differs from it in one earlier stretch."""
-        predictions = [*state.predictions.values()] or [None] * state.size
+        predictions = [state.predictions.get(own) for own in state.prefixes["hash"].tolist()]
         added = state.fusion.ended(trails_of(state.contexts[: state.size], predictions))
         totals, ends = state.prefixes["total"].tolist(), state.prefixes["node"].tolist()
         finals = sorted(zip(map(add, totals, added), added, ends, strict=False), reverse=True)

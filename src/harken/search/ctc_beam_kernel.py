@@ -7,7 +7,7 @@ import numpy as np
 
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array, Floats
-from harken.search.compiling import kernel, subroutine
+from harken.search.compiling import int64, kernel, subroutine
 from harken.search.ranking import best_labels, keep_best, log_add
 from harken.search.reading import Tables, mixed, read_unit
 from harken.text.units import BLANK
@@ -143,7 +143,7 @@ def advance(
                 prefixes[index].ends_in_label = -math.inf
             continue
         _stay(prefixes, size, row, room, unit_count)
-        count = np.int64(0)
+        count = int64(0)
         for index in range(size):
             room.contexts[index] = contexts[index]
             score = room.prefixes[index].total + contexts[index].score

@@ -1,16 +1,17 @@
 """Reads a file of hotwords: a phrase a line, and after a tab or a colon its weight."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.storage import read_lines
 
-NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)"
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 # Between two digits, a comma or a colon belongs to the phrase: 1,000 and 10:30.
-SEPARATOR = r"[\t;|=]|(?<!\d)[,:\uff0c\uff1a]|[,:]\s"
+SEPARATOR = r"[\t;|=]|(?<!\d)[,:]|[,:]\s"
 WEIGHTED = re.compile(rf"(.*?)(?:{SEPARATOR})[\s\"]*({NUMBER})[\s\"]*")
-BETWEEN_PHRASES = re.compile(r"[\t;|\u3001\uff0c\uff1b]|(?<!\d),|,(?!\d)")
+BETWEEN_PHRASES = re.compile(r"[\t;|\u3001]|(?<!\d),|,(?!\d)")
 ENDS_IN_NUMBER = re.compile(rf".*(?:\s|\d,){NUMBER}")
 BULLET = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
 HEADER = re.compile(
@@ -22,23 +23,29 @@ LONGEST_LINE = 10_000
 def read_hotwords(path: Path, most: int) -> list[tuple[str, float]]:
     """Phrases with their weights. It stops reading once there are more than `most`."""
     phrases: list[tuple[str, float]] = []
-    bare, weighted = [], False
+    bare: list[str] = []
+    weighted = has_header = False
     for number, written in enumerate(read_lines(path), 1):
         if len(written) > LONGEST_LINE:
             raise HarkenError(f"{path}:{number}: the line is too long; put one phrase on a line")
-        line = BULLET.sub("", written.strip().rstrip(",;|\t "))
-        if not line or line.startswith("#"):
+        line = BULLET.sub("", unicodedata.normalize("NFKC", written).strip().rstrip(",;|\t "))
+        if not line or line.startswith(("#", "```")):
             continue
         if not weighted and HEADER.fullmatch(line.lstrip('"')):
-            phrases, bare = [], []  # What stood above the header was a title.
+            phrases, bare, has_header = [], [], True  # What stood above it was a title.
             continue
         weight = 1.0
         if match := WEIGHTED.fullmatch(line):
             line, weight, weighted = match[1], float(match[2].replace(",", ".")), True
         else:
             bare.append(line)
-        parts = (part.strip(' "') for part in BETWEEN_PHRASES.split(line))
-        phrases += [(part, weight) for part in parts if part]
+        parts = [part for cell in BETWEEN_PHRASES.split(line) if (part := cell.strip(' "'))]
+        has_number = any(re.fullmatch(NUMBER, part) for part in parts)
+        if len(parts) > 1 and (has_number or (has_header and not match)):
+            raise HarkenError(
+                f"{path}:{number}: give the phrase, then its weight as a number, and nothing else"
+            )
+        phrases += [(part, weight) for part in parts]
         if len(phrases) > most:
             break
     if not weighted and len(bare) > 1 and all(map(ENDS_IN_NUMBER.fullmatch, bare)):

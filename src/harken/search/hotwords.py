@@ -93,7 +93,8 @@ def refuse_hotwords(hotwords: Hotwords | None) -> None:
 def _checked(source: HotwordSource, name: object) -> list[tuple[str, float]]:
     pairs: Iterable[tuple[str, float]]
     if isinstance(source, str | PathLike):
-        pairs = read_hotwords(Path(source), MOST_PHRASES)
+        if not (pairs := read_hotwords(Path(source), MOST_PHRASES)):
+            logger.warning("%s: it has no phrases", name)
     elif isinstance(source, Iterable):
         pairs = source.items() if isinstance(source, Mapping) else ((p, 1.0) for p in source)
     else:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harken.search.base import Floats, Integers
-from harken.search.compiling import kernel, subroutine
+from harken.search.compiling import int64, kernel, subroutine
 from harken.text.units import BLANK
 
 
@@ -34,7 +34,7 @@ def keep_best(scores: NDArray[Any], items: Integers, count: int, score: float, i
 @subroutine
 def best_labels(row: Floats, margin: float, scores: NDArray[Any], units: Integers) -> int:
     """Fill the arrays with the best units other than the blank; return how many are in `margin`."""
-    floor, count = row[BLANK] - margin, np.int64(0)
+    floor, count = row[BLANK] - margin, int64(0)
     above, least = 0, np.float32(floor)
     for unit in range(len(row)):  # With no branch in it, this loop takes many units at a time.
         above += row[unit] > least

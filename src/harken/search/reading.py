@@ -11,7 +11,7 @@ import numpy as np
 
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array
-from harken.search.compiling import kernel, subroutine
+from harken.search.compiling import int64, kernel, subroutine
 from harken.search.spelling import LETTERS
 from harken.search.trie import NOWHERE, ROOT
 from harken.text.units import BLANK
@@ -59,7 +59,7 @@ class Tables(NamedTuple):
     letters: Array
     starts: Array
     hotwords: Array
-    ngram: tuple[Array, ...]
+    ngram: tuple[Array]
     lexicon: Array
     """For an n-gram over words; otherwise empty."""
     unit_ids: Array
@@ -108,8 +108,8 @@ def _look_up(tables: Tables, context: Any, division: int) -> None:
     node, word = context.node[division], tables.unknown_id
     shift = tables.unknown_shift - UNKNOWN_BYTE * context.length[division]
     if node != NOWHERE and tables.lexicon[node].word >= 0:
-        word, shift = np.int64(tables.lexicon[node].word), 0.0
-    score, after = ngram_score(tables.ngram, np.int64(context.history[division]), word)
+        word, shift = int64(tables.lexicon[node].word), 0.0
+    score, after = ngram_score(tables.ngram, int64(context.history[division]), word)
     context.whole[division], context.after[division] = score + shift, after
 
 
@@ -123,7 +123,7 @@ def _floor(tables: Tables, context: Any, division: int) -> float:
 @subroutine
 def _end_word(tables: Tables, context: Any, may_go_on: bool) -> None:
     """The best division that ends a word here joins those whose word may still go on."""
-    best, history, kept = -math.inf, np.int32(0), np.int64(0)
+    best, history, kept = -math.inf, np.int32(0), int64(0)
     for division in range(context.divisions):
         if context.after[division] == NOT_LOOKED_UP:
             _look_up(tables, context, division)
@@ -165,14 +165,14 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
     """Changes `context`."""
     over_words = len(tables.lexicon) > 0
     for index in range(tables.starts[unit], tables.starts[unit + 1]):
-        byte = np.int64(tables.letters[index])
+        byte = int64(tables.letters[index])
         context.text = mixed(context.text, byte)
         if byte & 0xC0 != 0x80:  # It begins a character.
             unspaced = 0xE3 <= byte <= 0xE9 or byte == 0xF0
             place = AFTER_SPACE if byte == SPACE else IN_CHARACTER if unspaced else IN_WORD
             if place != IN_WORD or context.place != IN_WORD:
                 if context.place != AFTER_SPACE:
-                    _match(tables, context, np.int64(SPACE))
+                    _match(tables, context, int64(SPACE))
                     if over_words:
                         _end_word(tables, context, place != AFTER_SPACE)
                 if place != AFTER_SPACE:
@@ -186,17 +186,17 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
                 context.after[division] = NOT_LOOKED_UP
                 if context.node[division] != NOWHERE:
                     context.node[division] = _child(
-                        tables.lexicon, np.int64(context.node[division]), byte
+                        tables.lexicon, int64(context.node[division]), byte
                     )
     if len(tables.unit_ids) or (over_words and unit == END):
-        word = tables.end_id if unit == END else np.int64(tables.unit_ids[unit])
-        score, context.history[0] = ngram_score(tables.ngram, np.int64(context.history[0]), word)
+        word = tables.end_id if unit == END else int64(tables.unit_ids[unit])
+        score, context.history[0] = ngram_score(tables.ngram, int64(context.history[0]), word)
         context.past[0] += score + (tables.unknown_shift if word == tables.unknown_id else 0.0)
     if len(tables.ngram[0]):
         future = mixed(unit << 2 | context.place, context.match << 32)
         for division in range(context.divisions):
-            word = np.int64(context.node[division]) << 16 | context.length[division]
-            future = mixed(mixed(future, np.int64(context.history[division])), word)
+            word = int64(context.node[division]) << 16 | context.length[division]
+            future = mixed(mixed(future, int64(context.history[division])), word)
         context.future = future
     language = _estimate(tables, context) if over_words else context.past[0]
     context.score = context.settled + tables.lm_weight * language
