@@ -51,7 +51,7 @@ def their_units(model, samples, **options):
 
 
 def our_units(backend, speech, **options):
-    recognizer = Recognizer(backend, DecodingOptions(**options))
+    recognizer = Recognizer(backend, DecodingOptions(vad=False, **options))
     results = recognizer.transcribe_many((samples, RATE) for samples, _ in speech)
     return [[token.unit for token in result.tokens] for result in results]
 

@@ -13,7 +13,7 @@ RUN_FILE = "run.json"
 """What marks a folder as a training run instead."""
 
 BUNDLED = Path(__file__).parent / "english"
-BUNDLED_NAME = "bundled"
+BUNDLED_NAME, BUNDLED_LM = "bundled", BUNDLED / "books.lm"
 
 UNKNOWN_SPEAKER = -1
 

@@ -67,9 +67,3 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt as stop:  # The status of a command that a signal has ended.
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
     return 1
-
-
-def main() -> None:
-    # Text in any script must survive a pipe, whatever the system's code page.
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
+from harken.bundle import BUNDLED_LM, BUNDLED_NAME
 from harken.settings import Settings
 from harken.text.normaliser import Language
 
@@ -32,6 +34,12 @@ def _file_or_phrases(given: object) -> object:
     raise ValueError("give a file, a list of phrases, or a mapping of phrases to weights")
 
 
+def _language_model(given: object) -> object:
+    bundled = given == BUNDLED_NAME and not Path(BUNDLED_NAME).exists()
+    return _file_name(BUNDLED_LM if bundled else given)
+
+
+LmName = Annotated[str, BeforeValidator(_language_model)]
 FileName = Annotated[str, BeforeValidator(_file_name)]
 if TYPE_CHECKING:
     FileOrPhrases = str | tuple[str, ...] | Mapping[str, float]
@@ -46,15 +54,15 @@ class SearchOptions(Settings):
     """How to search. The default is the best method that the model has."""
     beam: int = Field(10, ge=1, le=256)
     """Hypotheses that a beam search keeps."""
-    lm: FileName | None = None
-    """A language model: an ARPA file, or one from `harken lm`. `none` turns the model's own off."""
+    lm: LmName | None = None
+    """A language model: ARPA, from `harken lm`, or `bundled`. `none` turns the model's own off."""
     lm_weight: float = Field(0.6, ge=0, le=10)
     """The language model's weight. For methods other than ctc-beam, the default is 0.25."""
     insertion_bonus: float = Field(0.5, ge=-20, le=20)
     """With a language model, the reward for each word. More gives fewer deletions."""
     unknown_penalty: float = Field(12.0, ge=0, le=100)
     """How much less likely, as a logarithm, a word is that the n-gram lacks."""
-    rescore_lm: FileName | None = None
+    rescore_lm: LmName | None = None
     """A second language model, which chooses among the final hypotheses."""
     rescore_lm_weight: float = Field(0.5, ge=0, le=1)
     """The second language model's share of the weight, if there is a first one."""
@@ -95,6 +103,9 @@ class SearchOptions(Settings):
         """
         given = self.model_dump(exclude_unset=True, exclude_none=True)
         own = {name: value for name, value in defaults.items() if name not in FILE_OPTIONS}
+        greedy = "greedy" in (self.method or "")
+        if defaults.get("lm") and (self.lm == OFF or greedy):
+            own.pop("blank_penalty", None)  # It was there to offset the language model.
         if self.fused():
             if own.get("beam") == 1:
                 own["beam"] = FUSION_BEAM
