@@ -54,6 +54,18 @@ def test_words_that_differ_share_the_time_between_those_that_agree():
     assert [(word.start, word.end) for word in words] == times
 
 
+def test_words_beyond_the_first_models_each_get_time_to_be_said():
+    heard = segment("so we go on and on", 6 * [(0, 0)])
+    words = with_final_text(segment("go", [(3, 3.5)]), Result([heard], 9, True)).words
+    assert (words[0].start, words[2].start, words[-1].end) == (2.4, 3, 4.4)
+
+
+def test_the_second_model_hears_the_same_for_any_packet_size():
+    samples, _ = FIRST.play(20 * ["go left", 1.4])
+    small, whole = (decode_live(tone_recognizer(FIRST, SECOND), samples, n) for n in (77, 10**6))
+    assert small == whole and whole.text == " ".join(20 * ["Go west,"])
+
+
 def test_a_second_model_that_is_not_loaded_is_not_ignored():
     with pytest.raises(HarkenError, match=r"harken\.load"):
         tone_recognizer(FIRST, final_model="openai/whisper-base")

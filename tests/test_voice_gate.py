@@ -11,8 +11,8 @@ from harken.audio import resample
 from harken.audio.activity import Detector
 from harken.audio.voice import SpeechFinder
 from harken.corpora import read_split
-from harken.runtime.gate import VoiceGate
-from harken.runtime.inventions import is_speech
+from harken.runtime.gate import Voice, VoiceGate
+from harken.runtime.inventions import SpeechJudge
 from harken.runtime.words import Word
 
 RATE = 16000
@@ -121,10 +121,44 @@ def test_the_gate_passes_the_same_audio_for_any_packet_size(bundled, speech, siz
     assert (margins > 0).all() and (margins < 2).all()
 
 
-def test_a_doubtful_voice_needs_confident_words():
-    doubted, confident = [Word("a", 0, 1, 0.5)], [Word("go", 0, 1, 0.95)]
-    assert is_speech(doubted, 0.995, False) and is_speech(confident, 0.4, False)
-    assert not is_speech(doubted, 0.9, False) and not is_speech([], 0.9, False)
+def words(*confidences):
+    return [Word("no", 0, 1, confidence) for confidence in confidences]
+
+
+@pytest.mark.parametrize(
+    ("confidences", "voice", "kept"),
+    [
+        ([0.1], Voice(0.995, False), True),
+        ([0.95], Voice(0.4, False), True),
+        ([0.5], Voice(0.9, False), False),
+        ([0.5], Voice(0.9, True), True),
+        ([0.5], Voice(0.6, True), False),
+        ([0.5, 0.5, 0.5], Voice(0.9, True), False),
+        ([], Voice(0.9, True), False),
+    ],
+)
+def test_a_doubtful_voice_needs_confident_words_or_a_talkers_pitch(confidences, voice, kept):
+    assert SpeechJudge(whisper=False).is_speech(words(*confidences), voice) == kept
+
+
+def test_a_caller_who_has_talked_keeps_a_word_that_both_doubt():
+    judge, mumbled = SpeechJudge(whisper=False), (words(0.1), Voice(0.6, True))
+    judge.remember(words(0.2, 0.9), Voice(1.0, True))  # As a sneeze might give.
+    assert not judge.is_speech(*mumbled)
+    judge.remember(words(0.9, 0.9), Voice(1.0, True))
+    assert judge.is_speech(*mumbled) and not judge.is_speech(words(0.1), Voice(0.6, False))
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+@pytest.mark.parametrize(("hertz", "talking"), [(90, True), (240, True), (450, False)])
+def test_a_voice_at_the_very_end_is_heard_with_its_pitch(monkeypatch, rate, hertz, talking):
+    monkeypatch.setattr(Detector, "probability", lambda _, frame: 0.9 * (frame.std() > 0.05))
+    phases = 2 * np.pi * hertz * np.arange(rate // 8) / rate
+    vowel = sum(np.sin(n * phases) / n for n in range(1, 6)) / 4
+    gate = VoiceGate(ToneModel(["go"]).spec.encoder.model_copy(update={"sample_rate": rate}), 1)
+    passages = gate.push(np.append(np.zeros(3 * rate), vowel).astype("f4")) + gate.end()
+    assert passages[-1].start + len(passages[-1].samples) == 3 * rate + len(vowel)
+    assert gate.voice(3, 4) == (pytest.approx(0.8, abs=0.15), talking)
 
 
 def test_no_endpoint_comes_while_the_voice_goes_on(speech):

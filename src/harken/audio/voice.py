@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.audio.activity import FRAME_SECONDS, Detector, Framer
+from harken.audio.activity import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE, Detector, Framer
 from harken.audio.samples import Samples
 
 # Low, because what is let through by mistake costs only time: its words are checked later.
@@ -18,6 +18,8 @@ FRESH_FRAMES = 48
 STEADY_FRAMES, STEADY_RATIO, LEAST_POWER = 16, 2.0, 1e-10
 # The detector misses quiet speech, so the loudest recent frame is turned up to this level.
 LEVEL, MOST_GAIN, LEVEL_DECAY = 0.25, 500.0, 0.98
+# A frame has a pitch, of at least this many hertz, if it is this much like itself a period later.
+LOWEST_PITCH, PERIODICITY = 70, 0.4
 
 
 class Speech(NamedTuple):
@@ -26,6 +28,8 @@ class Speech(NamedTuple):
     end: float
     certainty: float
     """The detector's mean probability over its last few frames."""
+    pitch: float | None
+    """Of its first frame, in hertz."""
 
 
 class SpeechFinder:
@@ -61,6 +65,12 @@ class SpeechFinder:
                 found.append(speech)
         return found
 
+    def end(self) -> list[Speech]:
+        """A change of rate makes the resampler give up what it holds, which can be half a word."""
+        found = self.push(np.zeros(0, np.float32), SAMPLE_RATE)
+        self._detector = None  # One that has listened holds 3 MB.
+        return found
+
     def _is_steady(self) -> bool:
         return all(max(row) < STEADY_RATIO * min(row) for row in (self._powers, self._treble))
 
@@ -78,4 +88,12 @@ class SpeechFinder:
         if certainty >= SURE:
             self._unheard_until = self._frames + UNHEARD_FRAMES
             self._probabilities.clear()
-        return Speech((self._frames - 1) * FRAME_SECONDS, self.judged, certainty)
+        return Speech((self._frames - 1) * FRAME_SECONDS, self.judged, certainty, _pitch(frame))
+
+
+def _pitch(frame: Samples) -> float | None:
+    spectrum = np.fft.rfft(frame - frame.mean(), 2 * FRAME_SAMPLES)
+    likeness = np.fft.irfft(np.abs(spectrum) ** 2)[: SAMPLE_RATE // LOWEST_PITCH]
+    unlike = int(np.argmax(likeness < 0))
+    period = unlike + int(likeness[unlike:].argmax())
+    return SAMPLE_RATE / period if unlike and likeness[period] > PERIODICITY * likeness[0] else None

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,6 +18,16 @@ LEAD_SECONDS = 0.5
 OPENING_SECONDS = 2.0
 # In loud noise the detector is never sure, but no cry or bark keeps it this high for this long.
 LIKELY, LIKELY_SECONDS = 0.8, 1.5
+# Adults talk below this pitch, in hertz. Cries, crows and most barks and sneezes are above it.
+TALKING_PITCH, TALKING_SHARE, TALKING_FRAMES = 300, 2 / 3, 2
+
+
+class Voice(NamedTuple):
+    """What was heard in a stretch of audio, apart from any words."""
+
+    certainty: float
+    """How sure the detector was, at its surest, that there is speech."""
+    at_talking_pitch: bool
 
 
 class Passage(NamedTuple):
@@ -40,8 +51,8 @@ class OpenGate:
     def end(self) -> list[Passage]:
         return [Passage(self._position, np.zeros(0, np.float32), True)]
 
-    def certainty(self, start: float, end: float) -> float:
-        return 1.0
+    def voice(self, start: float, end: float) -> Voice:
+        return Voice(1.0, True)
 
     def voice_before(self, frame: int) -> int:
         return 0
@@ -62,11 +73,7 @@ class VoiceGate:
 
     def push(self, samples: Samples) -> list[Passage]:
         self._held = np.concatenate([self._held, samples])
-        passages = []
-        for speech in self._finder.push(samples, self._spec.sample_rate):
-            passages += self._pass_silence(speech.start)
-            self._open_until = self._sample_at(speech.end + self._hold_seconds)
-            self._speech.append(speech)
+        passages = self._open_for(self._finder.push(samples, self._spec.sample_rate))
         passages += self._pass_silence(self._finder.judged)
         if self._open_until is not None:
             judged = round(self._finder.judged * self._spec.sample_rate)
@@ -74,25 +81,40 @@ class VoiceGate:
         return passages
 
     def end(self) -> list[Passage]:
-        self._finder = SpeechFinder()  # A detector that has listened holds 3 MB.
-        return [] if self._open_until is None else [self._take(self._position + len(self._held))]
+        passages = self._open_for(self._finder.end())
+        if self._open_until is not None:
+            passages.append(self._take(self._position + len(self._held)))
+        return passages
 
-    def certainty(self, start: float, end: float) -> float:
-        """How sure the detector was, at its surest, that there is speech between these times."""
-        earlier = takewhile(lambda speech: speech.start < end, self._speech)
-        heard = [speech for speech in earlier if speech.end > start]
+    def voice(self, start: float, end: float) -> Voice:
+        heard = [speech for speech in self._speech_before(end) if speech.end > start]
         likely = sum(speech.end - speech.start for speech in heard if speech.certainty >= LIKELY)
-        return 1.0 if likely >= LIKELY_SECONDS else max((s.certainty for s in heard), default=0.0)
+        surest = max((speech.certainty for speech in heard), default=0.0)
+        low = [speech.pitch < TALKING_PITCH for speech in heard if speech.pitch]
+        talking = sum(low) >= max(TALKING_FRAMES, TALKING_SHARE * len(low))
+        return Voice(1.0 if likely >= LIKELY_SECONDS else surest, talking)
 
     def voice_before(self, frame: int) -> int:
         """The last frame before this one in which speech was likely. Skipped ones do not count."""
-        likely = (speech for speech in reversed(self._speech) if speech.certainty >= LIKELY)
-        frames = (int(speech.start / self._spec.frame_seconds) for speech in likely)
-        return next((heard for heard in frames if heard < frame - 1), 0)
+        earlier = self._speech_before((frame - 1) * self._spec.frame_seconds)
+        last = max((speech.start for speech in earlier if speech.certainty >= LIKELY), default=0)
+        return int(last / self._spec.frame_seconds)
 
     def forget(self, before: float) -> None:
         while self._speech and self._speech[0].end <= before:
             self._speech.popleft()
+
+    def _speech_before(self, seconds: float) -> Iterator[Speech]:
+        """From the front, which is forgotten as it is decoded, however much audio waits."""
+        return takewhile(lambda speech: speech.start < seconds, self._speech)
+
+    def _open_for(self, found: list[Speech]) -> list[Passage]:
+        passages = []
+        for speech in found:
+            passages += self._pass_silence(speech.start)
+            self._open_until = self._sample_at(speech.end + self._hold_seconds)
+            self._speech.append(speech)
+        return passages
 
     def _pass_silence(self, until: float) -> list[Passage]:
         """There is no new speech before `until`, so what is too early to lead into any goes."""

@@ -32,7 +32,7 @@ class Piece:
         )
         self.cut = 0
         """The audio before this frame has gone to closed segments."""
-        self._audio: list[Samples] | None = [] if owner.keeps_audio else None
+        self._audio: deque[Samples] | None = deque() if owner.keeps_audio else None
         self.finished = self.is_retry = False
 
     @property
@@ -46,7 +46,7 @@ class Piece:
     @property
     def audio(self) -> Samples:
         """From `cut` on, if it is kept."""
-        return np.concatenate(self._audio or [np.zeros(0, np.float32)])
+        return np.concatenate([np.zeros(0, np.float32), *(self._audio or ())])
 
     def append(self, samples: Samples, last: bool) -> None:
         self.input.append(samples)
@@ -67,20 +67,25 @@ class Piece:
         An endpoint may lie inside the next word, which has given no token yet. So the cut is
         earlier, in the pause.
         """
-        encoder, audio = self._spec.encoder, self.audio
-        last = min(closed.end, int(self.frames))
         if not closed.at_endpoint:
-            self._audio = None
+            audio, self._audio = self.audio, None
             return self.frames, audio
+        encoder, audio = self._spec.encoder, np.zeros(0, np.float32)
+        last = min(closed.end, int(self.frames))
         tokens = closed.n_best[0].tokens
         spoken = closed.start + tokens[-1].frame + 1 if tokens else last - 1 / encoder.frame_seconds
         first = max(min(int(spoken), last), self.cut)
         cut = (first + last) // 2
         if self._audio is not None:
             span = slice(*((frame - self.cut) * encoder.stride for frame in (first, last)))
+            packets, size = [audio], 0
+            while size < span.stop:  # Not all of them: an hour may be waiting.
+                packets.append(self._audio.popleft())
+                size += len(packets[-1])
+            audio = np.concatenate(packets)
             cut = first + quietest_frame(audio[span], encoder, PAUSE_QUIET_SECONDS)
             audio, rest = np.split(audio, [(cut - self.cut) * encoder.stride])
-            self._audio = [rest.copy()]
+            self._audio.appendleft(rest.copy())
         self.cut = cut
         return cut, audio
 

@@ -10,12 +10,15 @@ from harken.runtime.words import Word
 from harken.text.scripts import WORD
 from harken.text.written import rewrites, written_form
 
+# For each word that the second model heard before or after all of the first one's.
+WORD_SECONDS = 0.3
+
 
 def with_final_text(draft: Segment, heard: Result) -> Segment:
     """`heard` is the second model's result for the draft's audio. The times stay the draft's."""
     from rapidfuzz.distance import LCSseq
 
-    origin, timed = draft.span[0], draft.words
+    (origin, latest), timed = draft.span, draft.words
     words = [_timed(word, origin + word.start, origin + word.end) for word in heard.words]
     if timed:
         # Words that only one model has take the time between those that both have.
@@ -25,8 +28,9 @@ def with_final_text(draft: Segment, heard: Result) -> Segment:
             if first > old:
                 start, end = timed[old].start, timed[first - 1].end
             else:
-                start = timed[old - 1].end if old else max(timed[0].start - 0.3, origin)
-                end = timed[first].start if first < len(timed) else min(start + 0.3, draft.span[1])
+                seconds = WORD_SECONDS * (place - new)
+                start = timed[old - 1].end if old else max(timed[0].start - seconds, origin)
+                end = timed[first].start if first < len(timed) else min(start + seconds, latest)
             words[new:place] = _spread(words[new:place], min(start, end), end)
             old, new = first + size, place + size
             pairs = zip(words[place:new], timed[first:old], strict=True)

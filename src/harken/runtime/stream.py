@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from harken.audio import Resampler, Samples, as_samples
 from harken.errors import HarkenError
-from harken.runtime.inventions import is_speech, without_loops
+from harken.runtime.inventions import SpeechJudge, without_loops
 from harken.runtime.options import DecodingOptions
 from harken.runtime.pieces import Piece, Pieces
 from harken.runtime.result import Alternative, Result, Segment
@@ -40,6 +40,7 @@ class Stream:
         self._spec, self._units, self._n_best = pieces.spec.encoder, units, options.n_best
         self._resampler = Resampler(self._spec.sample_rate)
         self._gate = pieces.gate
+        self._judge = SpeechJudge(whisper=units.kind == "bytes")
         self._received = 0
         self.pieces = pieces
         self.segments: list[Segment] = []
@@ -89,7 +90,8 @@ class Stream:
         end = min(state.segment_start + state.segment_frames, piece.frames)
         n_best = [Hypothesis(state.partial, 0.0)]
         segment = self._segment(piece, state.segment_start, (piece.cut, end), n_best, final=False)
-        return segment if segment.words and self._is_speech(segment) else None
+        voice = self._gate.voice(*segment.span)
+        return segment if segment.words and self._judge.is_speech(segment.words, voice) else None
 
     def result(self) -> Result:
         """The text so far, less what was taken. It is final once ended and drained."""
@@ -103,7 +105,7 @@ class Stream:
     def has_voice(self, piece: Piece) -> bool:
         """A cut at the length limit can leave a last piece that holds only the pause."""
         ends = (piece.start, piece.start + piece.frames)
-        return self._gate.certainty(*(frame * self._spec.frame_seconds for frame in ends)) > 0
+        return self._gate.voice(*(frame * self._spec.frame_seconds for frame in ends)).certainty > 0
 
     def drafts(self) -> Iterator[Draft]:
         """What the search has closed, in order, as far as no earlier piece is still open."""
@@ -122,8 +124,10 @@ class Stream:
                 first = piece.cut
                 last, audio = piece.take_audio(closed)
                 segment = self._segment(piece, closed.start, (first, last), closed.n_best, True)
+                words, voice = segment.words, self._gate.voice(*segment.span)
                 # A second model may make something of speech in which the first found no word.
-                if (segment.words or not closed.start) and self._is_speech(segment):
+                if (words or not closed.start) and self._judge.is_speech(words, voice):
+                    self._judge.remember(words, voice)
                     yield Draft(self, segment, audio)
                 self._gate.forget(segment.span[1])
             if not piece.finished:
@@ -135,10 +139,6 @@ class Stream:
         for first in range(0, len(samples), BLOCK_SAMPLES):
             for passage in self._gate.push(samples[first : first + BLOCK_SAMPLES]):
                 self.pieces.add(passage)
-
-    def _is_speech(self, segment: Segment) -> bool:
-        certainty = self._gate.certainty(*segment.span)
-        return is_speech(segment.words, certainty, self._units.kind == "bytes")
 
     def _segment(
         self,
