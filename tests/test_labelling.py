@@ -65,3 +65,18 @@ def test_nothing_is_written_if_nothing_is_confident(prepare, model, tmp_path):
     model.record(tmp_path / "raw/a.wav", ["maybe maybe", 1])
     status, _, (error,) = prepare()
     assert status == 1 and "--min-confidence 0.8" in error and not (tmp_path / "data").exists()
+
+
+def test_a_stray_note_among_the_recordings_hides_none(prepare, model, tmp_path):
+    (tmp_path / "raw/monday").mkdir()
+    model.record(tmp_path / "raw/a.wav", ["go left", 1])
+    model.record(tmp_path / "raw/monday/a.wav", ["stop right", 1])
+    (tmp_path / "raw/notes.txt").write_text("recorded in the kitchen", encoding="utf-8")
+    assert prepare("--split", "train")[0] == 0
+    kept = read_manifest(tmp_path / "data/train.jsonl")
+    assert sorted(u.txt for u in kept) == ["go left", "stop right"]
+
+
+def test_a_least_confidence_without_a_model_is_not_ignored(cli, tmp_path):
+    status, _, (error,) = cli("prepare", tmp_path, "--out", tmp_path / "d", "--min-confidence", "1")
+    assert status == 1 and "give --label-with" in error

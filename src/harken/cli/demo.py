@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from harken.cli.console import console
 from harken.cli.evaluate import evaluate
 from harken.cli.export import export
+from harken.cli.live import stream_live
 from harken.cli.train import train
-from harken.cli.transcribe import stream_live
 
 if TYPE_CHECKING:
     from harken.audio import Samples

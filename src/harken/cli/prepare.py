@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 EXAMPLES_A_KIND = 3
 LINE_CHARACTERS = 300
+MIN_CONFIDENCE = 0.8
 
 
 def prepare(
@@ -29,7 +30,7 @@ def prepare(
     trim: bool = False,
     align_with: Path | None = None,
     label_with: Path | None = None,
-    min_confidence: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.8,
+    min_confidence: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = MIN_CONFIDENCE,
     max_seconds: float = 40.0,
     split: Literal["train", "dev", "test"] | None = None,
     shards: bool = False,
@@ -76,6 +77,8 @@ def prepare(
 
     if shards and in_place:
         raise HarkenError("shards hold their own audio, so --shards cannot go with --in-place")
+    if label_with is None and min_confidence != MIN_CONFIDENCE:
+        raise HarkenError("--min-confidence chooses among a model's labels; give --label-with")
     side = channel_option(channel or "")
     values = {
         "encoding": encoding,

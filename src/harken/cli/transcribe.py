@@ -1,27 +1,25 @@
 """`harken transcribe`"""
 
-import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
-from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from cyclopts import Parameter
 
-from harken.cli.console import console, partial_text, progress_bar, report
+from harken.cli.console import console, progress_bar, report
+from harken.cli.live import transcribe_pipe
 from harken.cli.options import Decoding, Model, load_model
-from harken.cli.transcripts import Format, file_transcript, live_printer, output_files
+from harken.cli.transcripts import Format, file_transcript, output_files
 from harken.errors import HarkenError
 
 if TYPE_CHECKING:
     from harken.audio import Clip
-    from harken.audio.files import Block
     from harken.runtime.recognizer import Recognizer
-    from harken.runtime.result import Result, Segment
+    from harken.runtime.result import Result
 
 # Work that is done sooner gets no progress bar.
 PATIENCE_SECONDS = 1.0
@@ -67,7 +65,7 @@ def transcribe(
     targets = output_files(audio, format, out)
     recognizer = load_model(model, options)
     if audio == ("-",):
-        _transcribe_pipe(recognizer, format, raw_rate, speaker)
+        transcribe_pipe(recognizer, format, raw_rate, speaker)
         return 0
     failed, named = False, out is None and len(audio) > 1
     outcomes = _transcribe_files(recognizer, audio, speaker, split_channels)
@@ -85,60 +83,6 @@ def transcribe(
             with atomically(target) as partial:
                 partial.write_text(text, encoding="utf-8", errors="surrogateescape")
     return int(failed)
-
-
-def stream_live(
-    recognizer: "Recognizer", blocks: Iterable["Block"], speaker: str | None = None
-) -> "Result":
-    """Decode audio as it comes, with the partial text on screen."""
-    from harken.runtime.result import Result
-
-    segments: list[Segment] = []
-    seconds = _listen(recognizer, blocks, speaker, lambda segment, _: segments.append(segment))
-    return Result(segments, seconds, True)
-
-
-def _listen(
-    recognizer: "Recognizer",
-    blocks: Iterable["Block"],
-    speaker: str | None,
-    on_segment: Callable[["Segment", float], None],
-) -> float:
-    """`on_segment` is also given the seconds of audio so far, which are returned at the end."""
-    stream = recognizer.open_stream(speaker)
-    with ExitStack() as screen:
-        show = screen.enter_context(partial_text())
-
-        def drain() -> None:
-            nonlocal show
-            while recognizer.step([stream]):
-                for segment in stream.take_segments():
-                    screen.close()  # The final text takes the partial text's line.
-                    on_segment(segment, stream.duration)
-                    show = screen.enter_context(partial_text())
-                if not stream.ended and (partial := stream.partial()):
-                    show(partial.text)
-
-        for block in blocks:
-            stream.accept(*block)
-            drain()
-        stream.end()
-        drain()
-    return stream.duration
-
-
-def _transcribe_pipe(
-    recognizer: "Recognizer", format: Format, raw_rate: int | None, speaker: str | None
-) -> None:
-    from harken.audio import read_pipe
-
-    if sys.stdin.isatty():
-        raise HarkenError("- reads a pipe, as in: arecord -f S16_LE -r 16000 | harken transcribe -")
-    # Ctrl-C stops the recorder too. Wait for the end of its pipe, and give the final text.
-    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    blocks = read_pipe(cast(BufferedReader, sys.stdin.buffer), raw_rate)
-    printer = live_printer(format, recognizer.options)
-    printer(None, _listen(recognizer, blocks, speaker, printer))
 
 
 def _transcribe_files(
