@@ -71,7 +71,7 @@ def test_a_moved_folder_decodes_without_pytorch(models, speech, tmp_path):
     samples, text = speech[0]
     program = (
         "import sys; sys.modules.update(torch=None, onnx=None, yaml=None, safetensors=None); "
-        "from harken.cli import main; main()"
+        "from harken.__main__ import main; main()"
     )
     audio = write_audio(tmp_path / "a.wav", samples, 16000)
     command = [sys.executable, "-c", program, "transcribe", audio, "--model"]
