@@ -75,6 +75,21 @@ def test_extensible_wav_with_speech_on_the_right_only(tmp_path, tag, dtype, scal
     np.testing.assert_allclose(Clip(path).read(8000), tone(8000) / 2, atol=1e-4)
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    plain = write_audio(tmp_path / "a.wav", tone(8000), 8000).read_bytes()
+    title = "\u4f1a\u8bae".encode("gb18030")
+    tags = b"LIST" + struct.pack("<I", 16) + b"INFOINAM" + struct.pack("<I", 4) + title
+    (tmp_path / "a.wav").write_bytes(plain[:36] + tags + plain[36:])
+    np.testing.assert_allclose(Clip(tmp_path / "a.wav").read(8000), tone(8000), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("suffix", "codec"), [("mp3", "mp3"), ("wav", "pcm_f32le")])
+def test_a_pipe_is_decoded_without_a_warning(tmp_path, suffix, codec):
+    with write_audio(tmp_path / f"a.{suffix}", tone(16000), 16000, codec).open("rb") as pipe:
+        assert sum(len(block) for block, _ in read_pipe(pipe)) == pytest.approx(16000, abs=1200)
+
+
 @pytest.mark.parametrize(("suffix", "codec", "rate"), FORMATS)
 def test_a_span_of_a_file_is_decoded_as_a_file(tmp_path, suffix, codec, rate):
     path = write_audio(tmp_path / f"a.{suffix}", tone(rate, 2), rate, codec)

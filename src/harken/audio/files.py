@@ -70,8 +70,8 @@ class Clip:
     def info(self) -> AudioInfo:
         """The file's rate and channels and the clip's duration, from the header if there is one."""
         with self._open() as container:
-            stream, whole = container.streams.audio[0], container.duration
-            rate, channels = stream.sample_rate, stream.channels
+            codec, whole = container.streams.audio[0].cctx, container.duration
+            rate, channels = codec.sample_rate, codec.channels
         if whole is None:
             seconds = sum(len(samples) / rate for samples, rate in self.blocks())
         else:
@@ -118,7 +118,7 @@ class Clip:
             # Searching a WAV file's packets for another codec takes longer than decoding them.
             options = {"max_probe_packets": "1"} if is_wav else {}
             with _open_media(source, None, options) as container:
-                if (self.channel or 0) >= max(container.streams.audio[0].channels, 1):
+                if (self.channel or 0) >= max(container.streams.audio[0].cctx.channels, 1):
                     raise HarkenError(f"it has no channel {self.channel}; channels count from 0")
                 yield container
 
@@ -127,7 +127,6 @@ def read_pipe(pipe: BufferedReader, raw_rate: int | None = None) -> Iterator[Blo
     """Decode audio as it arrives: any container, or bare mono int16 samples at `raw_rate`."""
     # By default FFmpeg reads seconds ahead to learn what the header has already told it.
     options = {"probesize": "32", "analyzeduration": "1", "max_probe_packets": "1"}
-    options |= {"max_size": "1024", "ignore_length": "1"}  # For WAV, whose length is not yet known.
     with _blaming("standard input"):
         # It also searches the first 64 KiB of 16-bit WAV for S/PDIF, which live is 2 s of waiting.
         if raw_rate is None and (header := PCM16_WAV_HEADER.match(pipe.peek())):
@@ -136,6 +135,8 @@ def read_pipe(pipe: BufferedReader, raw_rate: int | None = None) -> Iterator[Blo
             options["ch_layout"] = f"{channels}c"
         if raw_rate is not None:
             options["sample_rate"] = str(raw_rate)
+        elif pipe.peek()[8:12] == b"WAVE":  # Its length is not yet known.
+            options |= {"max_size": "1024", "ignore_length": "1"}
         # `read1` returns what has arrived, where `read` would wait for a full buffer.
         source = cast(BinaryIO, SimpleNamespace(read=pipe.read1))
         with _open_media(source, None if raw_rate is None else "s16le", options) as container:
@@ -148,12 +149,10 @@ def _open_media(
     file: BinaryIO, format_name: str | None = None, options: dict[str, str] | None = None
 ) -> Iterator[InputContainer]:
     options = MEDIA_ONLY | (options or {})
-    with av.open(
-        file, "r", format_name, container_options=options, metadata_errors="ignore"
-    ) as container:
+    with av.open(file, "r", format_name, container_options=options) as container:
         if not container.streams.audio:
             raise HarkenError("it has no audio track")
-        if rate := container.streams.audio[0].sample_rate:
+        if rate := container.streams.audio[0].cctx.sample_rate:
             check_sample_rate(rate)
         yield container
 
