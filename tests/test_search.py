@@ -175,7 +175,7 @@ def test_a_kernel_is_compiled_again_when_only_a_callees_file_changes(tmp_path):
         exec(compile(source, tmp_path / f"{name}.py", "exec"), vars(module))
         return module
 
-    head = "from harken.search.compiling import kernel, subroutine\n"
+    head = "from harken.compiling import kernel, subroutine\n"
     for answer in (1, 2):
         loaded("callee", f"{head}@subroutine\ndef inner(): return {answer}")
         source = f"{head}from callee import inner\n@kernel(inner)\ndef outer(): return inner()"

@@ -7,10 +7,11 @@ Each column holds whole numbers of as few bits as they need, in one array of 32-
 
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from harken.compiling import kernel
 
 Cells = NDArray[np.uint32]
 Tables = tuple[Cells]
@@ -33,7 +34,7 @@ def read(cells: Cells, column: int, index: Any) -> Any:
     return (both >> (bit & 31) & (1 << width) - 1) - np.int64(cells[column + 2])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def score(tables: Tables, state: int, word: int) -> tuple[float, int]:
     """The natural logarithm of the word's probability, and the state after it."""
     cells = tables[0]
@@ -65,7 +66,7 @@ def score(tables: Tables, state: int, word: int) -> tuple[float, int]:
         state = read(cells, SUFFIX, state)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def score_text(
     tables: Tables, words: NDArray[np.int32], start_state: int, end: int
 ) -> NDArray[np.float64]:

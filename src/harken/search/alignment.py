@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from harken.compiling import kernel
 from harken.search.base import Floats, Integers
-from harken.search.compiling import kernel
 from harken.text.units import BLANK
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harken.compiling import int64, kernel, subroutine
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array, Floats
-from harken.search.compiling import int64, kernel, subroutine
 from harken.search.ranking import best_labels, keep_best, log_add
 from harken.search.reading import Tables, mixed, read_unit
 from harken.text.units import BLANK

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from harken.compiling import kernel
 from harken.search.base import Floats, Integers
-from harken.search.compiling import kernel
 from harken.search.ranking import log_add
 from harken.text.units import BLANK, BOUNDARY
 

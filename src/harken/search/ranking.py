@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from harken.compiling import int64, kernel, subroutine
 from harken.search.base import Floats, Integers
-from harken.search.compiling import int64, kernel, subroutine
 from harken.text.units import BLANK
 
 

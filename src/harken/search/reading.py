@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harken.compiling import int64, kernel, subroutine
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array
-from harken.search.compiling import int64, kernel, subroutine
 from harken.search.spelling import LETTERS
 from harken.search.trie import NOWHERE, ROOT
 from harken.text.units import BLANK

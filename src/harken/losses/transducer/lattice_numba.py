@@ -2,10 +2,11 @@
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
+
+from harken.compiling import kernel, subroutine
 
 
 def fill(
@@ -21,7 +22,7 @@ def fill(
     _fill(*(tensor.detach().numpy() for tensor in tensors))
 
 
-@numba.njit(cache=True)
+@subroutine
 def _log_add(first: float, second: float) -> float:
     if first == -math.inf:
         return second
@@ -31,7 +32,7 @@ def _log_add(first: float, second: float) -> float:
 
 
 # One thread: the lattice is a sliver of the work, and a second pool would compete with PyTorch's.
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _fill(
     blank: NDArray[np.floating],
     label: NDArray[np.floating],
