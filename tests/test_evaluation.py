@@ -86,6 +86,15 @@ def test_json_has_the_counts_and_the_slices(score):
     ]
 
 
+def test_scoring_dev_in_the_place_of_test_is_said(cli, score, tmp_path):
+    (tmp_path / "data.jsonl").rename(tmp_path / "dev.jsonl")
+    write_manifest(tmp_path / "train.jsonl", [Utterance("a", tmp_path / "0.wav", "one")])
+    options = "--model", "good", "--method", "ctc-greedy", "--live", 0
+    status, _, errors = cli("evaluate", tmp_path, *options)
+    assert status == 0 and "it has no test split; dev is scored" in errors[-1]
+    assert cli("evaluate", tmp_path / "dev.jsonl", *options)[::2] == (0, [])
+
+
 def test_two_models_are_compared(score):
     scores = json.loads(score("--model", "bad", "--model", "good", "--json")[1][0])
     assert [model["word_errors"] for model in scores["models"]] == [15, 4]
@@ -138,8 +147,8 @@ def test_the_report_stands_alone_and_users_text_stays_text(score, tmp_path):
     worst = next(attributes["src"] for tag, attributes in page.tags if tag == "audio")
     (tmp_path / "worst.mp3").write_bytes(base64.b64decode(worst.split(",")[1]))
     heard, said = (Clip(tmp_path / name).read(8000) for name in ("worst.mp3", "1.wav"))
-    assert abs(len(heard) - len(said)) < 80
-    assert np.corrcoef(heard[:3800], said[:3800])[0, 1] > 0.95
+    assert 0 <= len(heard) - len(said) <= 288  # The encoder may leave its lead-in unmarked.
+    assert np.corrcoef(heard[-len(said) :][:3800], said[:3800])[0, 1] > 0.95
 
 
 @pytest.mark.parametrize(

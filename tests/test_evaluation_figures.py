@@ -165,3 +165,16 @@ def test_fields_are_found_in_any_case_and_a_missing_one_is_named():
     assert find_fields(["SNR, scene", "Scene"], utterances, "m") == ["snr", "scene"]
     with pytest.raises(HarkenError, match=r"m: no utterance has the field 'speaker'; .* scene,"):
         find_fields(["speaker"], utterances, "m")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["13800138000", "13800138001"], {"13800138000": [0], "13800138001": [1]}),
+        ([0.1 + 0.2, 0.3], {"0.3": [0, 1]}),
+        (["(unknown)", "car", ""], {"(unknown)": [0, 2], "car": [1]}),
+    ],
+)
+def test_values_that_print_alike_lose_no_utterance(values, expected):
+    slices, _ = slice_by("level", utterances_with(values), [])
+    assert {label: rows.tolist() for label, rows in slices.items()} == expected

@@ -10,9 +10,13 @@ from tones import ToneModel
 
 import harken
 from harken.bundle import BUNDLED, ModelSpec
+from harken.evaluation.tuning.knobs import in_effect
 from harken.evaluation.tuning.replay import ReplayBackend
 from harken.evaluation.tuning.store import store
+from harken.evaluation.tuning.sweep import _settings
+from harken.evaluation.tuning.trials import Trial
 from harken.manifest import Utterance, write_manifest
+from harken.runtime.methods import METHODS, build_search
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
 
@@ -156,3 +160,27 @@ def test_a_language_model_is_copied_in_and_replaces_no_file(tmp_path, monkeypatc
     assert [(folder / d["lm"]).read_bytes() for d in (first, decoding())] == [b"first", b"second"]
     store(folder, {"lm": "none"})
     assert "lm" not in decoding()
+
+
+@pytest.mark.parametrize("given", [{"lm": "none"}, {"lm": ""}, {"method": "ctc-greedy"}])
+def test_the_stored_model_decodes_as_the_chosen_trial_did(folder, given):
+    own = {"lm": "own.lm", "blank_penalty": 2.0, "method": "ctc-greedy"}
+    spec = ModelSpec.load(folder).model_copy(update={"decoding": own})
+    spec.save(folder)
+    chosen = Trial({}, in_effect(spec, given), None, None, 0)
+    store(folder, _settings(spec, given, chosen))
+    later = in_effect(ModelSpec.load(folder), {})
+    assert later.model_dump(exclude={"lm"}) == chosen.options.model_dump(exclude={"lm"})
+    assert ("lm" in ModelSpec.load(folder).decoding) == ("lm" not in given)
+
+
+@pytest.mark.parametrize("graphs", [["ctc"], ["ctc", "rescore"], ["joiner"], ["decoder_step"]])
+@pytest.mark.parametrize("given", [{}, {"lm_weight": 0.6}])
+def test_a_sweep_starts_from_the_weight_that_the_search_gets(monkeypatch, graphs, given):
+    model, taken = ToneModel([WORDS]), []
+    model.spec = model.spec.model_copy(update={"graphs": {name: {} for name in graphs}})
+    for name, method in METHODS.items():
+        spy = method._replace(build=lambda _, options: taken.append(options.lm_weight))
+        monkeypatch.setitem(METHODS, name, spy)
+    build_search(model, DecodingOptions(beam=1, **given))
+    assert taken == [in_effect(model.spec, given).lm_weight]

@@ -32,7 +32,7 @@ def evaluate(
     Parameters
     ----------
     data
-        A manifest, or a corpus, of which the test split is scored.
+        A manifest, or a corpus, of which the test split is scored, or else dev.
     model
         An exported folder, a run, or a pretrained model's name. Default: bundled. Give it twice to
         test whether two models differ.
@@ -47,7 +47,7 @@ def evaluate(
     aligner
         A model with a CTC head. Emission delay is measured against its forced alignment.
     """
-    from harken.corpora import read_split
+    from harken.corpora import choose_split, read_corpus
     from harken.evaluation.assessment import assess
     from harken.evaluation.records import as_record
     from harken.evaluation.report import write_report
@@ -59,7 +59,10 @@ def evaluate(
         raise HarkenError(f"--model: give one model, or two to compare, not {len(model)}")
     if page:
         require_writable(page, ".html", ".htm")
-    utterances = read_split(data, "test", "dev")
+    splits = read_corpus(data)
+    utterances = choose_split(splits, data, "test", "dev")
+    if len(splits) > 1 and "test" not in splits:
+        report(f"{data}: it has no test split; dev is scored, which flatters a model tuned on it")
     fields = find_fields(by or [], utterances, data)
     names: list[Path | None] = [*model] if model else [None]
     models = [(str(name or BUNDLED_NAME), load_model(name, options)) for name in names]

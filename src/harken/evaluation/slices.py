@@ -72,8 +72,10 @@ def slice_by(
         return _by_number(numbers, MEASURED.get(name, "")), True
     places: dict[str, list[int]] = {}
     for place, text in enumerate(texts):
-        places.setdefault(text if identifies else _folded(text).rstrip("."), []).append(place)
-    return {texts[rows[0]] or UNKNOWN: np.array(rows) for rows in places.values()}, False
+        key = text if identifies else _folded(text).rstrip(".")
+        places.setdefault(key or UNKNOWN, []).append(place)
+    labels = (key if key == UNKNOWN else texts[rows[0]] for key, rows in places.items())
+    return dict(zip(labels, map(np.array, places.values()), strict=True)), False
 
 
 def _folded(text: str) -> str:
@@ -116,13 +118,14 @@ def _by_number(numbers: Sequence[float], unit: str) -> Slices:
     known = ~np.isnan(values)
     distinct = np.unique(values[known])
     if len(distinct) <= MOST_SEPARATE_NUMBERS:
-        edges, labels = distinct[1:], [f"{value:.10g}{unit}" for value in distinct]
+        edges, labels = distinct[1:], [f"{value:.15g}{unit}" for value in distinct]
     else:
         edges = _round_edges(values[np.isfinite(values)].tolist())
-        inner = [f"{low:.10g} to {high:.10g}{unit}" for low, high in pairwise(edges)]
-        labels = [f"under {edges[0]:.10g}{unit}", *inner, f"{edges[-1]:.10g}{unit} or more"]
+        inner = [f"{low:.15g} to {high:.15g}{unit}" for low, high in pairwise(edges)]
+        labels = [f"under {edges[0]:.15g}{unit}", *inner, f"{edges[-1]:.15g}{unit} or more"]
     ranges = np.where(known, np.searchsorted(edges, values, "right"), len(labels))
-    slices = {label: np.flatnonzero(ranges == n) for n, label in enumerate([*labels, UNKNOWN])}
+    own = np.array([*labels, UNKNOWN])[ranges]  # Numbers that print alike share a slice.
+    slices = {label: np.flatnonzero(own == label) for label in (*labels, UNKNOWN)}
     return {label: rows for label, rows in slices.items() if len(rows)}
 
 

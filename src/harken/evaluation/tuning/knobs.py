@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from harken.bundle import ModelSpec
 from harken.runtime.methods import methods_of
-from harken.runtime.search_options import OFF, SearchOptions
+from harken.runtime.options import DecodingOptions
+from harken.runtime.search_options import DECODER_LM_WEIGHT, OFF, SearchOptions
 
 Changes = Mapping[str, Any]
 """Decoding options by name."""
@@ -35,6 +36,14 @@ SECOND_LM_SHARE = "rescore_lm_weight"
 
 def method_of(spec: ModelSpec, options: SearchOptions) -> str:
     return options.method or methods_of(spec.graphs)[0]
+
+
+def in_effect(spec: ModelSpec, given: Changes) -> DecodingOptions:
+    """Every option as the search will take it."""
+    options = DecodingOptions.parse(given, "decoding options").over(spec.decoding)
+    if method_of(spec, options).startswith("ctc") or "lm_weight" in options.model_fields_set:
+        return options
+    return options.model_copy(update={"lm_weight": DECODER_LM_WEIGHT})
 
 
 def has_beam(spec: ModelSpec, options: SearchOptions) -> bool:

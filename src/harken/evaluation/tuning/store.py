@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from harken.bundle import BUNDLED, RUN_FILE, SPEC_FILE, model_folder
 from harken.errors import HarkenError
@@ -44,16 +45,19 @@ def store(folder: Path, settings: Changes, out: Path | None = None) -> None:
         _update(copy, settings)
 
 
+def merged(decoding: Changes, settings: Changes) -> dict[str, Any]:
+    """A model's defaults once the settings are stored."""
+    off = {name for name in LANGUAGE_MODELS if settings.get(name) in (OFF, "")}
+    return {name: value for name, value in {**decoding, **settings}.items() if name not in off}
+
+
 def _update(folder: Path, settings: Changes) -> None:
     if not settings:
         return
     path = folder / (SPEC_FILE if (folder / SPEC_FILE).is_file() else RUN_FILE)
     values = read_json(path)
-    values["decoding"] = decoding = values.get("decoding", {}) | dict(settings)
-    for name in settings.keys() & LANGUAGE_MODELS:
-        if settings[name] == OFF:
-            del decoding[name]
-        else:
-            decoding[name] = adopt(Path(settings[name]), folder)
+    values["decoding"] = decoding = merged(values.get("decoding", {}), settings)
+    for name in decoding.keys() & LANGUAGE_MODELS & settings.keys():
+        decoding[name] = adopt(Path(settings[name]), folder)
     with atomically(path) as partial:
         partial.write_text(json.dumps(values, indent=2, ensure_ascii=False), encoding="utf-8")

@@ -3,8 +3,9 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from harken.bundle import ModelSpec
 from harken.errors import HarkenError
 from harken.evaluation.assessment import own_aligner, warm_up
 from harken.evaluation.latency import Latency, live_chunk, live_latency, live_sample
@@ -16,20 +17,22 @@ from harken.evaluation.tuning.knobs import (
     SECOND_LM_SHARE,
     Changes,
     has_beam,
+    in_effect,
     knobs_in_use,
 )
 from harken.evaluation.tuning.replay import ReplayBackend
+from harken.evaluation.tuning.store import merged
 from harken.evaluation.tuning.trials import Trial, Trials
 from harken.manifest import Utterance
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.runtime.options import DecodingOptions
-from harken.runtime.search_options import OFF, SearchOptions
+from harken.runtime.search_options import SearchOptions
 
 CHUNKS_MS = (160, 320, 640, 1280, 0)
 LIVE_UTTERANCES = 10
-# These belong to one use of a model, rather than to the model.
-NEVER_STORED = {"hotwords", "hotword_weight"}
+# Hotwords belong to one use of a model, rather than to the model.
+STORED = [name for name in SearchOptions.model_fields if not name.startswith("hotword")]
 
 
 class ChunkTrial(NamedTuple):
@@ -59,7 +62,7 @@ def sweep(
 ) -> Sweep:
     """The options that were given are not swept."""
     given = options.model_dump(exclude_unset=True, exclude_none=True)
-    offered = {name: given[name] for name in LANGUAGE_MODELS if given.get(name, OFF) != OFF}
+    offered = {name: given[name] for name in LANGUAGE_MODELS if name in options.fused()}
     if offered:  # The weights that come with a language model go with it, if it goes.
         offered |= {name: given[name] for name in (*LM_WEIGHTS, SECOND_LM_SHARE) if name in given}
     fixed = {name: value for name, value in given.items() if name not in offered}
@@ -74,15 +77,24 @@ def sweep(
     sizes = CHUNKS_MS if backend.spec.encoder.streams else (0,)
     sizes = (given["chunk_ms"],) if "chunk_ms" in given else sizes
     chunks = [_try_chunk(trials, chosen, chunk_ms, on_progress) for chunk_ms in sizes]
-    stored = SearchOptions.model_fields.keys() - NEVER_STORED
-    settings = {name: value for name, value in fixed.items() if name in stored} | {**chosen.changes}
-    for name in "method", "beam":  # A language model that is given brings a beam search with it.
-        if (value := getattr(chosen.options, name)) != getattr(trials.done[0].options, name):
-            settings[name] = value
+    settings = _settings(backend.spec, fixed, chosen)
     live_chunk_ms = live_chunk(trials.recognizer(chosen.changes))
     if max_delay_ms is not None and (within := _best_within(chunks, max_delay_ms)):
         settings["chunk_ms"] = live_chunk_ms = within.chunk_ms
     return Sweep(trials.first, trials.done, chosen, chunks, live_chunk_ms, settings)
+
+
+def _settings(spec: ModelSpec, fixed: Changes, chosen: Trial) -> dict[str, Any]:
+    """With these stored, the model decodes as the chosen trial did."""
+    settings = {name: value for name, value in fixed.items() if name in STORED} | {**chosen.changes}
+    tuned = spec.model_copy(update={"decoding": merged(spec.decoding, settings)})
+    later = in_effect(tuned, {name: value for name, value in fixed.items() if name not in STORED})
+    # One option can move another when it is given, as a language model brings a beam search.
+    for name in STORED:
+        value = getattr(chosen.options, name)
+        if name not in LANGUAGE_MODELS and value != getattr(later, name):
+            settings[name] = value
+    return settings
 
 
 def _try_chunk(trials: Trials, chosen: Trial, chunk_ms: int, on_progress: OnProgress) -> ChunkTrial:

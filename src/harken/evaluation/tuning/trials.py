@@ -11,7 +11,7 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.evaluation.assessment import warm_up
 from harken.evaluation.scoring import Evaluation, evaluate, scoring_normaliser
-from harken.evaluation.tuning.knobs import Changes
+from harken.evaluation.tuning.knobs import Changes, in_effect
 from harken.evaluation.tuning.replay import ReplayBackend
 from harken.manifest import Utterance
 from harken.metrics import percent
@@ -73,7 +73,7 @@ class Trials:
         return self._trial(changes, *self._decode(changes, replayed=False))
 
     def options(self, changes: Changes) -> DecodingOptions:
-        return self._given(changes).over(self.backend.spec.decoding)
+        return in_effect(self.backend.spec, {**self._fixed, **changes})
 
     def recognizer(self, changes: Changes) -> Recognizer:
         return Recognizer(self.backend, self._given(changes))
