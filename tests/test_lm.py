@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from arpa_reference import kneser_ney, made_up_sentences, parse_arpa, sentence_scores
+from arpa_reference import format_arpa, kneser_ney, made_up_sentences, parse_arpa, sentence_scores
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -22,8 +22,9 @@ from harken.lm.prose import sentences
 from harken.lm.tokens import perplexity
 from harken.preparation.lm_text import read_sentences
 from harken.text.normaliser import TextNormaliser
-from harken.text.units import BOUNDARY, Units, UnitsConfig
+from harken.text.units import BOUNDARY, SPECIAL_SYMBOLS, Units, UnitsConfig
 from harken.training.lm_networks import HISTORY, NetworkConfig
+from harken.training.lm_training import train_language_model
 
 ENGLISH = TextNormaliser(language="en")
 UNITS = Units.learn(
@@ -118,6 +119,35 @@ def test_a_model_over_units_has_every_unit(lm, tmp_path):
     assert model.is_over_units(UNITS) and len(set(model.unit_ids(UNITS))) == len(UNITS)
 
 
+def test_an_arpa_file_over_bytes_is_not_taken_for_words(lm, tmp_path):
+    units = Units(kind="bytes", symbols=(*SPECIAL_SYMBOLS, *map(chr, range(256))))
+    build_ngram(LINES[:20], units, tmp_path / "m.arpa", "units", 2)
+    assert open_lm(tmp_path / "m.arpa", units).is_over_units(units)
+    with pytest.raises(HarkenError, match="another model's units"):
+        open_lm(tmp_path / "m.arpa", UNITS)
+
+
+def test_an_arpa_file_is_converted_from_its_encoding_and_replaces_a_damaged_model(lm, tmp_path):
+    table = {("the",): (-0.5, 0), ("caf\u00e9",): (-2, 0)}
+    (tmp_path / "old.arpa").write_text(format_arpa(table), encoding="cp1252")
+    (tmp_path / "m.lm").write_bytes(b'Harken language model\n{"format_version":1e999')
+    assert lm("old.arpa --out m.lm --encoding cp1252")[0] == 0
+    scores = open_lm(tmp_path / "m.lm").word_scores([["caf\u00e9"]])
+    assert scores[0] == pytest.approx(-2 * math.log(10), abs=1e-4)
+
+
+def test_held_out_text_that_is_trained_on_is_named(lm):
+    assert lm("text.txt --out m.lm --order 2 --dev held.txt")[::2] == (0, [])
+    status, _, (warning,) = lm("text.txt held.txt --out m.lm --order 2 --dev held.txt")
+    assert status == 0 and warning.startswith("held.txt: 100 of its 100 sentences are in the text")
+
+
+def test_a_network_learns_from_one_word():
+    config = NetworkConfig(kind="lstm", width=32, layers=1, max_epochs=30)
+    network = train_language_model([[3, 4]], 6, config)
+    assert network(torch.tensor([[BOUNDARY, 3, 4]])).argmax(2).tolist() == [[3, 4, BOUNDARY]]
+
+
 PROSE = [
     "Mr. J. Smith came down the long road at dusk, and nobody in the village saw him come.",
     '"Is it you?" she asked, when he had knocked twice at the door of the house by the mill.',
@@ -181,6 +211,8 @@ def test_every_kind_of_source_gives_the_same_normalised_text(tmp_path):
         ("text.txt --out m.lm --order 13", "--order: give more than 0 and at most 12"),
         ("text.txt --out m.lm --max-mb nan", "--max-mb: give more than 0"),
         ("text.txt --out m.lm --max-mb 0.001", "--max-mb: the words alone take"),
+        ("text.txt --out m.lm --max-mb 1e-9", "--max-mb: the words alone take"),
+        ("chinese.arpa --out m.lm", "chinese.arpa: the model cannot spell most of its words"),
         ("text.txt --out m.lm --width 64", "--width: it needs --kind lstm"),
         ("text.txt --out m.lm --kind lstm --over words", "--over: it needs --kind ngram"),
         ("text.txt --out m.lm --kind lstm --width 50", "multiple of 32"),
@@ -190,6 +222,7 @@ def test_every_kind_of_source_gives_the_same_normalised_text(tmp_path):
 def test_a_mistake_gives_one_line_and_changes_no_file(lm, tmp_path, arguments, message):
     (tmp_path / "empty.txt").write_text("\n...\n", encoding="utf-8")
     (tmp_path / "chinese.txt").write_text("今天天气很好", encoding="utf-8")
+    (tmp_path / "chinese.arpa").write_text(format_arpa({("今天",): (-1, 0)}), encoding="utf-8")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     status, _, errors = lm(arguments)
     assert status == 1 and len(errors) == 1 and message in errors[0]

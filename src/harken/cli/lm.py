@@ -61,12 +61,12 @@ def lm(
     max_minutes
         Of a network's training. Default: 10.
     encoding
-        Of the text.
+        Of the text, or of an ARPA file that is converted.
     """
     from harken.api import ready_folder
-    from harken.lm.building import build_ngram, names_arpa
+    from harken.lm.building import build_ngram, convert_arpa, names_arpa
     from harken.lm.levels import MAX_ORDER
-    from harken.lm.tokens import spellable
+    from harken.lm.tokens import spellable, warning_of_leak
     from harken.preparation.lm_text import read_sentences
     from harken.text.units import Units
 
@@ -96,12 +96,12 @@ def lm(
         # Now, so that a mistake in it does not wait for the long work.
         held = list(read_sentences([dev], units.normaliser, HELD_OUT, encoding)) if dev else []
         if out is not None and is_model:
-            _convert(text[0], units, out, show)
+            convert_arpa(text[0], units, out, encoding, show)
         elif out is not None:
             lines = read_sentences(text, units.normaliser, ("train",), encoding, show)
-            lines = spellable(lines, units, text[0])
+            lines = warning_of_leak(spellable(lines, units, text[0]), held, dev)
             if kind == "ngram":
-                max_bytes = None if max_mb is None else round(max_mb * 1e6)
+                max_bytes = None if max_mb is None else max(round(max_mb * 1e6), 1)
                 build_ngram(lines, units, out, over or "words", order, max_bytes, show)
             else:
                 _train(lines, units, out, {"kind": kind} | given, show)
@@ -110,9 +110,9 @@ def lm(
 
 def _is_model(path: Path, encoding: str = DEFAULT_ENCODING) -> bool:
     from harken.lm.arpa_reader import is_arpa
-    from harken.lm.container import kind_of
+    from harken.lm.container import is_packed
 
-    return path.is_file() and (kind_of(path) is not None or is_arpa(path, encoding))
+    return path.is_file() and (is_packed(path) or is_arpa(path, encoding))
 
 
 def _refuse(options: Sequence[str], needed: str) -> None:
@@ -135,17 +135,6 @@ def _check_out(out: Path, text: Sequence[Path]) -> None:
         raise HarkenError(f"{out}: it is also the input; give --out another name")
     if exists(out) and not _is_model(out) and (not out.is_file() or out.stat().st_size):
         raise HarkenError(f"{out}: it exists and is no language model; give --out another name")
-
-
-def _convert(arpa: Path, units: "Units", out: Path, show: OnProgress) -> None:
-    from harken.lm.arpa_reader import read_arpa
-    from harken.lm.building import write_ngram
-    from harken.lm.container import kind_of
-    from harken.lm.packing import EXACT
-
-    if kind_of(arpa):
-        raise HarkenError(f"{arpa}: only an ARPA file is converted; build it again from its text")
-    write_ngram(out, read_arpa(arpa, units.normaliser, show), None, EXACT, show)
 
 
 def _train(

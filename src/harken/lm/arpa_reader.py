@@ -27,12 +27,15 @@ ROUNDING = 1e-4
 
 
 def read_arpa(
-    path: Path, normaliser: TextNormaliser = VERBATIM, on_progress: OnProgress = quietly
+    path: Path,
+    normaliser: TextNormaliser = VERBATIM,
+    on_progress: OnProgress = quietly,
+    encoding: str = DEFAULT_ENCODING,
 ) -> BackoffModel:
     """The words take the normaliser's letter case."""
     if first_bytes(path).startswith(KENLM_BINARY):
         raise HarkenError(f"{path}: KenLM's binary format is not read; give the ARPA file")
-    reader = _Reader(path)
+    reader = _Reader(path, encoding)
     counts, sections, done = reader.header(), [], 0
     for order, count in enumerate(counts, start=1):
         parts = [Listed(np.empty((0, order), np.int32), *np.empty((2, 0), np.float32))]

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from harken.errors import HarkenError
+from harken.lm.arpa_reader import read_arpa
 from harken.lm.arpa_writer import write_arpa
-from harken.lm.container import Over
+from harken.lm.container import Over, is_packed
 from harken.lm.counting import count_ngrams, numbered
 from harken.lm.kneser_ney import estimate
 from harken.lm.levels import BackoffModel
 from harken.lm.packing import COARSE, EXACT, write_packed
 from harken.lm.pruning import prune
-from harken.lm.suiting import unit_names
+from harken.lm.suiting import is_over_units, unit_names
 from harken.lm.tokens import words_of
+from harken.lm.vocabulary import Vocabulary, spelt_out
 from harken.progress import OnProgress, quietly
 from harken.text.units import Units
 
@@ -40,6 +43,17 @@ def build_ngram(
     else:
         model = prune(counts, max_bytes, on_progress, all_words=over == "units")
         write_ngram(out, model, over, COARSE, on_progress)
+
+
+def convert_arpa(
+    arpa: Path, units: Units, out: Path, encoding: str, on_progress: OnProgress = quietly
+) -> None:
+    if is_packed(arpa):
+        raise HarkenError(f"{arpa}: only an ARPA file is converted; build it again from its text")
+    model = read_arpa(arpa, units.normaliser, on_progress, encoding)
+    # One that does not suit the units is refused before it replaces anything.
+    is_over_units(Vocabulary(spelt_out(model.words), model.log_probs[0]), None, units, arpa)
+    write_ngram(out, model, None, EXACT, on_progress)
 
 
 def write_ngram(

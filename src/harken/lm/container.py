@@ -48,10 +48,14 @@ def write_blocks(path: Path, header: Header, blocks: Sequence[bytes]) -> None:
             file.writelines([block, bytes(-len(block) % ALIGNMENT)])
 
 
+def is_packed(path: Path) -> bool:
+    """Even if it is damaged."""
+    return first_bytes(path).startswith(MAGIC)
+
+
 def kind_of(path: Path) -> Kind | None:
     """None for a file in another format."""
-    head = first_bytes(path)
-    return _header(head, path).kind if head.startswith(MAGIC) else None
+    return _header(first_bytes(path), path).kind if is_packed(path) else None
 
 
 def first_bytes(path: Path) -> bytes:
@@ -82,7 +86,7 @@ def _header(head: bytes, path: Path) -> Header:
     try:
         values = json.loads(head.removeprefix(MAGIC).partition(b"\n")[0])
         version = int(values["format_version"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, OverflowError):
         raise HarkenError(f"{path}: it is cut short or damaged; copy or build it again") from None
     if version > FORMAT_VERSION:
         raise HarkenError(f"{path}: its format, {version}, is too new to read; upgrade Harken")

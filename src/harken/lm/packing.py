@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from harken.lm import trie
 from harken.lm.container import Header, Over, file_size, write_blocks
 from harken.lm.levels import BackoffModel, Values
+from harken.lm.vocabulary import spelt_out
 
 # Weights are whole numbers of steps. In logarithms, an even step is an even relative error.
 EXACT, COARSE = 1 << 20, 6
@@ -94,4 +95,4 @@ def _bits(values: NDArray[Any], zero: int, width: int) -> bytes:
 
 
 def _spellings(model: BackoffModel) -> bytes:
-    return zlib.compress("".join(word + "\n" for word in model.words).encode())
+    return zlib.compress(spelt_out(model.words))

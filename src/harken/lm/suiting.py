@@ -13,6 +13,7 @@ from harken.text.units import SPECIAL_SYMBOLS, WORD_START, Units
 
 SPACES = (WORD_START, "<space>", "|")
 """What other toolkits' models over characters have between words."""
+UNIT_MARKS = (*SPACES[:2], "<0x")
 SAMPLED_WORDS = 300
 UNIT_SHARE, SPELT_SHARE = 0.95, 0.5
 """Of the likeliest words' probability."""
@@ -48,7 +49,7 @@ def is_over_units(vocabulary: Vocabulary, over: Over | None, units: Units, path:
         return bool(sum(sample[word] for word in words) >= share * sum(sample.values()))
 
     if over != "words":
-        marked = over == "units" or any(w in SPACES[:2] or w[0] == WORD_START for w in sample)
+        marked = over == "units" or any(word.startswith(UNIT_MARKS) for word in sample)
         spaced = units.kind == "char" and "|" in sample
         unspaced = reaches(UNIT_SHARE, {w for w in sample if len(w) == 1 and is_unspaced(w)})
         own = sample.keys() & set(unit_words(vocabulary, units))

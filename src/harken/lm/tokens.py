@@ -1,7 +1,8 @@
 """Normalised text as a language model's words or units, and how well a model predicts them."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,11 @@ from harken.text.units import Units
 if TYPE_CHECKING:
     from harken.lm.neural import NeuralLm
 
+logger = logging.getLogger(__name__)
+
 CHECKED_LINES = 2000
+LEAKED_SHARE = 0.2
+"""Of the held-out text. Short sentences are in any text by chance."""
 
 
 class Perplexity(NamedTuple):
@@ -47,6 +52,18 @@ def spellable(lines: Iterable[str], units: Units, source: object) -> Iterator[st
             "give --model a model of that language"
         )
     return chain(first, rest)
+
+
+def warning_of_leak(lines: Iterable[str], held: Sequence[str], source: object) -> Iterator[str]:
+    """The same lines. If they turn out to have the `held` ones among them, it says so."""
+    unseen = set(held)
+    for line in lines:
+        unseen.discard(line)
+        yield line
+    leaked = [line for line in held if line not in unseen]
+    if sum(map(len, leaked)) > LEAKED_SHARE * sum(map(len, held)):
+        message = "%s: %d of its %d sentences are in the text too, which flatters the perplexity"
+        logger.warning(message, source, len(leaked), len(held))
 
 
 def perplexity(model: "Ngram | NeuralLm", units: Units, lines: Iterable[str]) -> Perplexity:

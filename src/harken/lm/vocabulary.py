@@ -1,11 +1,15 @@
 """An n-gram model's words as a sorted table. A word's id is its place in it."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def spelt_out(words: Sequence[str]) -> bytes:
+    return "".join(word + "\n" for word in words).encode()
 
 
 class Vocabulary:

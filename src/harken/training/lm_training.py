@@ -47,7 +47,7 @@ def train_language_model(
     generator.shuffle(pieces)
     spared = min(int(HELD_OUT_SHARE * len(pieces)), MOST_HELD_OUT)
     held, pieces = pieces[:spared] or pieces, pieces[spared:]
-    tokens = min(BATCH_TOKENS[device.type], sum(map(len, pieces)) // FEWEST_BATCHES)
+    tokens = min(BATCH_TOKENS[device.type], math.ceil(sum(map(len, pieces)) / FEWEST_BATCHES))
     settings = TrainConfig(
         max_epochs=config.max_epochs,
         max_minutes=config.max_minutes,
