@@ -20,7 +20,7 @@ def _roughen(model):
     return model.eval().requires_grad_(False)
 
 
-def save_whisper(folder, multilingual=True):
+def save_whisper(folder, multilingual=True, tied=True):
     names = bytes_to_unicode()
     text = ["".join(names[byte] for byte in run) for run in [*([b] for b in names), *MERGED]]
     special = [f"<|{name}|>" for name in ("endoftext", "startoftranscript", *LANGUAGES, *CONTROLS)]
@@ -33,6 +33,7 @@ def save_whisper(folder, multilingual=True):
         vocab_size=len(ids),
         d_model=32,
         max_target_positions=24,
+        tie_word_embeddings=tied,
         **{f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()},
         **ends,
     )

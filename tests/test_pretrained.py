@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub.errors import LocalEntryNotFoundError
 from media import tone, write_audio
 from pretrained_models import save_wav2vec2, save_whisper
 
@@ -82,6 +83,17 @@ def test_an_english_only_whisper_has_a_shorter_prompt(speech, tmp_path):
         our_units(backend, [], language="de")
 
 
+def change_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | changes), encoding="utf-8")
+
+
+def test_a_whisper_with_its_own_output_layer_and_its_teachers_heads(speech, tmp_path):
+    model = save_whisper(tmp_path, tied=False)
+    change_json(tmp_path / "generation_config.json", alignment_heads=[[0, 1], [25, 6]])
+    (ours,) = our_units(TorchBackend(load_pretrained(tmp_path)), speech[:1], language="en")
+    assert ours == their_units(model, speech[0][0], language="en", task="transcribe") != []
+
+
 def test_long_audio_is_cut_at_pauses_into_pieces_that_whisper_can_take(whisper):
     backend = TorchBackend(load_pretrained(whisper[0]))
     pause = np.zeros(RATE // 2, np.float32)
@@ -143,6 +155,37 @@ def test_wav2vec2_gives_the_librarys_frames_and_text_whatever_its_batch(large, s
     np.testing.assert_allclose(ours[0, : lengths[0]], frames, atol=1e-3)
 
 
+def test_wav2vec2s_added_tokens_count_where_its_head_has_them(speech, tmp_path):
+    _, text = wav2vec2_outputs(save_wav2vec2(tmp_path), speech[0][0])
+    letters = {name: row for row, name in enumerate("AB|CDE")}
+    (tmp_path / "vocab.json").write_text(json.dumps(letters | {"</s>": 9}), encoding="utf-8")
+    (tmp_path / "added_tokens.json").write_bytes(b'{"[UNK]": 6, "[PAD]": 7, "<s>": 8}')
+    recognizer = Recognizer(TorchBackend(load_pretrained(tmp_path)))
+    assert recognizer.transcribe(speech[0][0], RATE).text == text
+
+
+def test_a_missing_part_or_a_broken_download_is_named(tmp_path, monkeypatch):
+    save_wav2vec2(tmp_path)
+    (tmp_path / "model.safetensors").rename(tmp_path / "1.safetensors")
+    index = {"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index), encoding="utf-8")
+    with pytest.raises(HarkenError, match=r"it has no 2\.safetensors$"):
+        load_pretrained(tmp_path)
+
+    def download(name, file):
+        if file == "config.json":
+            return tmp_path / file
+        raise failure
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    for failure, message in (  # noqa: B007
+        (LocalEntryNotFoundError(""), "or the hub cannot be reached"),
+        (Exception("connection closed"), "downloading .* failed .*connection closed"),
+    ):
+        with pytest.raises(HarkenError, match=message):
+            load_pretrained(Path("someone/model"))
+
+
 def test_a_model_is_converted_once_and_then_needs_no_pytorch(cli, speech, tmp_path):
     folder = tmp_path / "model"
     model = save_wav2vec2(folder)
@@ -176,13 +219,13 @@ def test_only_what_cannot_be_a_local_folder_is_a_name_on_the_hub(tmp_path, monke
         ({"model_type": "bert"}, "its model_type is bert, not whisper or wav2vec2"),
         ({"add_adapter": True}, "add_adapter=True is not supported"),
         ({"num_hidden_layers": 3}, "layers.2.* is missing from its files"),
+        ({"hidden_size": "wide"}, r"one of its files is damaged \('width': Input should be"),
         ({"intermediate_size": 32}, "its weights do not fit its config.json"),
     ],
 )
 def test_a_model_that_cannot_be_converted_is_refused_by_name(changes, message, tmp_path):
     save_wav2vec2(tmp_path / "model")
-    config = json.loads((tmp_path / "model/config.json").read_text(encoding="utf-8")) | changes
-    (tmp_path / "model/config.json").write_text(json.dumps(config), encoding="utf-8")
+    change_json(tmp_path / "model/config.json", **changes)
     with pytest.raises(HarkenError, match=message):
         harken.load(tmp_path / "model")
     assert not converted_folder(tmp_path / "model").exists()

@@ -1,6 +1,5 @@
 """The files of a model in the layout of the `transformers` library, in a folder or on the hub."""
 
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,15 +19,12 @@ class Checkpoint:
     """A file is downloaded when it is first asked for, so no weights come in two formats."""
 
     def __init__(self, name: Path) -> None:
-        self.name = name
+        self.name, self._offline = name, False
         self.config: dict[str, Any] = self.json(CONFIG_FILE)
 
     def json(self, file: str, required: bool = True) -> Any:
-        if path := self._find(file):
-            return read_json(path)
-        if required:
-            raise HarkenError(f"{self.name}: it has no {file}")
-        return {}
+        path = self._need(file) if required else self._find(file)
+        return read_json(path) if path else {}
 
     def weights(self) -> dict[str, Tensor]:
         for file in WEIGHT_FILES:
@@ -36,15 +32,24 @@ class Checkpoint:
                 return _read(path)
             if index := self.json(f"{file}.index.json", required=False):
                 # An index names its parts, and must not choose their folder.
-                parts = [self._find(Path(part).name) for part in set(index["weight_map"].values())]
-                return {key: w for part in parts if part for key, w in _read(part).items()}
-        raise HarkenError(f"{self.name}: it has neither {' nor '.join(WEIGHT_FILES)}")
+                parts = [self._need(Path(part).name) for part in set(index["weight_map"].values())]
+                return {key: w for part in parts for key, w in _read(part).items()}
+        raise self._lacks(f"neither {' nor '.join(WEIGHT_FILES)}")
 
     def refuse_unless(self, supported: Mapping[str, Any]) -> None:
         """A setting that is left out has the value that is supported."""
         for key, value in supported.items():
             if self.config.get(key, value) != value:
                 raise HarkenError(f"{self.name}: {key}={self.config[key]} is not supported")
+
+    def _need(self, file: str) -> Path:
+        if path := self._find(file):
+            return path
+        raise self._lacks(f"no {file}")
+
+    def _lacks(self, what: str) -> HarkenError:
+        doubt = ", or the hub cannot be reached" if self._offline else ""
+        return HarkenError(f"{self.name}: it has {what}{doubt}")
 
     def _find(self, file: str) -> Path | None:
         if self.name.exists():
@@ -55,12 +60,15 @@ class Checkpoint:
             return Path(hf_hub_download(self.name.as_posix(), file))
         except errors.LocalEntryNotFoundError:
             if file != CONFIG_FILE:  # Offline, what was not needed before is not there.
+                self._offline = True
                 return None
             cause = "the hub cannot be reached"
         except errors.EntryNotFoundError:
             return None
         except (errors.HfHubHTTPError, errors.HFValidationError) as error:
             cause = f"the hub has no such model for you ({str(error).splitlines()[0]})"
+        except Exception as error:  # A connection that breaks raises its HTTP client's own.
+            raise HarkenError(f"{self.name}: downloading {file} failed ({error!r})") from None
         raise HarkenError(f"{self.name}: there is no such folder, and {cause}")
 
 
@@ -70,6 +78,6 @@ def _read(path: Path) -> dict[str, Tensor]:
     else:
         try:
             weights = torch.load(path, "cpu", weights_only=True)
-        except (RuntimeError, EOFError, pickle.UnpicklingError):
+        except Exception:  # A damaged pickle can raise anything.
             raise HarkenError(f"{path}: damaged, or it holds more than weights") from None
     return {key: weight.float() for key, weight in weights.items()}

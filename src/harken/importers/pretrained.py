@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 
 from harken.bundle import ModelSpec
 from harken.errors import HarkenError
@@ -17,6 +18,7 @@ from harken.importers.layers import Weights
 from harken.model.wav2vec2_model import Wav2Vec2Model
 from harken.model.whisper_model import WhisperModel
 from harken.nn.pretrained import PretrainedEncoder
+from harken.settings import first_problem
 from harken.text.units import Units
 
 # By `model_type`. Each has `sections`, `load_encoder` and `load_whole`.
@@ -54,13 +56,16 @@ def load_encoder(name: Path, encoder: PretrainedEncoder) -> None:
 def _opened(name: Path) -> Iterator[tuple[ModuleType, Checkpoint]]:
     checkpoint = Checkpoint(name)
     kind = checkpoint.config.get("model_type") if isinstance(checkpoint.config, dict) else None
-    if kind not in FAMILIES:
+    if not isinstance(kind, str) or kind not in FAMILIES:
         raise HarkenError(f"{name}: its model_type is {kind}, not {' or '.join(FAMILIES)}")
     try:
         with torch.no_grad():
             yield FAMILIES[kind], checkpoint
     except KeyError as error:
         raise HarkenError(f"{name}: {error} is missing from its files") from None
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise HarkenError(f"{name}: one of its files is damaged ({cause})") from None
     except RuntimeError as error:
         if "size" not in str(error):
             raise

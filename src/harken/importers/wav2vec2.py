@@ -82,7 +82,10 @@ def load_encoder(encoder: PretrainedEncoder, weights: Weights) -> None:
 def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[Wav2Vec2Model, Units]:
     if "lm_head.weight" not in weights:
         raise HarkenError(f"{checkpoint.name}: it has no CTC head; train one on it, with init=")
-    ids, tokenizer = checkpoint.json("vocab.json"), checkpoint.json("tokenizer_config.json", False)
+    tokenizer, rows = checkpoint.json("tokenizer_config.json", False), weights["lm_head.weight"]
+    # The tokenizer adds the markers that vocab.json lacks, whether the head has them or not.
+    listed = checkpoint.json("added_tokens.json", False) | checkpoint.json("vocab.json")
+    ids = {name: row for name, row in listed.items() if row < len(rows)}
 
     def token(role: str, default: str) -> str:
         value = tokenizer.get(f"{role}_token") or default
@@ -103,7 +106,7 @@ def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[Wav2Vec2Model,
     _base_model(weights).fill(model.norm, f"encoder.{_norms_in_order(model.encoder)[-1]}")
     for unit, name in enumerate([*special, *spelling]):
         row = ids[special[0]] if unit == 0 else ids.get(name)
-        model.ctc.output.weight[unit] = 0 if row is None else weights["lm_head.weight"][row]
+        model.ctc.output.weight[unit] = 0 if row is None else rows[row]
         model.ctc.output.bias[unit] = NEVER if row is None else weights["lm_head.bias"][row]
 
     letters = "".join(symbols).replace(WORD_START, "")

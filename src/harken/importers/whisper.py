@@ -56,6 +56,9 @@ def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[WhisperModel, 
     multilingual = generation.get("is_multilingual", len(tokens) > 50256)
     layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
     later_heads = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+    # A distilled model may still list the heads of its teacher, which has more layers.
+    listed = generation.get("alignment_heads") or ()
+    fit = listed and all(layer < layers and head < heads for layer, head in listed)
     shape = WhisperShape(
         encoder=PretrainedConfig(**sections(checkpoint)["pretrained"]),
         mel_bins=config["num_mel_bins"],
@@ -65,7 +68,7 @@ def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[WhisperModel, 
         positions=config["max_target_positions"],
         units=len(SPECIAL_SYMBOLS) + len(tokens),
         languages=tuple(languages) if multilingual else (),
-        alignment_heads=generation.get("alignment_heads") or later_heads,
+        alignment_heads=listed if fit else later_heads,
     )
     model = WhisperModel(shape).requires_grad_(False)
     load_encoder(model.encoder, weights)
@@ -81,14 +84,15 @@ def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[WhisperModel, 
     decoder.positions.weight.copy_(theirs["embed_positions.weight"])
 
     table = theirs["embed_tokens.weight"]
+    output = table if config.get("tie_word_embeddings", True) else weights["proj_out.weight"]
 
     def rows(*names: str) -> torch.Tensor:
         return table[[special[f"<|{name}|>"] for name in names]]
 
     # The search starts from BOUNDARY and ends with it, so it stands for two tokens.
-    first, text = len(SPECIAL_SYMBOLS), table[: len(tokens)]
-    decoder.embedding.weight.copy_(torch.cat([rows(*first * ["notimestamps"]), text]))
-    decoder.output.weight.copy_(torch.cat([rows(*first * ["endoftext"]), text]))
+    first, end = len(SPECIAL_SYMBOLS), len(tokens)
+    decoder.embedding.weight.copy_(torch.cat([rows(*first * ["notimestamps"]), table[:end]]))
+    decoder.output.weight.copy_(torch.cat([output[first * [end]], output[:end]]))
     decoder.start.copy_(rows("startoftranscript", "transcribe"))
     decoder.languages.copy_(rows(*shape.languages))
     decoder.output.bias.zero_()[:BOUNDARY] = SUPPRESSED
@@ -97,8 +101,8 @@ def load_whole(checkpoint: Checkpoint, weights: Weights) -> tuple[WhisperModel, 
         (decoder.first_bias, "begin_suppress_tokens"),
     ):
         for token in generation.get(key) or ():
-            if token <= len(tokens):
-                bias[BOUNDARY if token == len(tokens) else first + token] = SUPPRESSED
+            if 0 <= token <= end:
+                bias[BOUNDARY if token == end else first + token] = SUPPRESSED
     return model, Units(kind="bytes", symbols=(*SPECIAL_SYMBOLS, *tokens))
 
 
