@@ -13,10 +13,10 @@ chunks:
   fewest_frames: 8
 train:
   max_epochs: 20
-  learning_rate: 2e-3
+  batch_seconds: 40
+  learning_rate: 1.2e-3
   final_learning_rate: 1e-5
-  loaded_rate: 0.02
+  loaded_rate: 0.04
   freeze_share: 0
   cache_gb: 0
-  validations: 10
-  average: 2
+  validations: 3
