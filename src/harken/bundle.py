@@ -47,6 +47,8 @@ class EncoderSpec(Settings):
     """The most that one which does not stream takes at a time."""
     pads: bool = False
     """It pads every piece to the full length, and the decoder is to see those frames too."""
+    restarts: bool = False
+    """Its positions are absolute, so they and the left context start again at each endpoint."""
 
     @property
     def piece_frames(self) -> int:

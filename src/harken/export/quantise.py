@@ -20,6 +20,10 @@ SMALLEST_SCALE = 1e-12
 # Filter-bank energies span far more than 8 bits.
 KEPT_IN_FP32 = ("model.features.", "model.normaliser.")
 MIN_WEIGHTS = 1024
+# A product over fewer numbers gains nothing.
+MIN_INPUTS = 16
+# SiLU and GELU are never below minus this.
+GATED_DIP = 0.279
 
 
 class RowScaled(NamedTuple):
@@ -74,14 +78,19 @@ class _Rewriter:
         self._graph = graph
         self._names = (f"int8_{number}" for number in range(1 << 30))
         self._unscaled: dict[ir.Value, RowScaled] = {}
+        self._quantised: dict[ir.Value, tuple[RowScaled, np.uint8]] = {}
 
     def linear(self, node: ir.Node, weight: NDArray[Any]) -> None:
         x, _, *bias = node.inputs
         assert x is not None
         if node.attributes.get_int("transB"):
             weight = weight.T
+        if len(weight) < MIN_INPUTS:
+            return
         integers, weight_scales = round_linear(weight)
-        rows, zero = self._quantise_rows(x, len(weight))
+        if x not in self._quantised:
+            self._quantised[x] = self._quantise_rows(x, len(weight))
+        rows, zero = self._quantised[x]
         inputs = [rows.values, integers, np.float32(1), weight_scales[0], zero]
         product = self._op("MatMulIntegerToFloat", *inputs, domain="com.microsoft")
         result = self._op("Mul", product, rows.scales)

@@ -29,11 +29,11 @@ class Checkpoint:
     def weights(self) -> dict[str, Tensor]:
         for file in WEIGHT_FILES:
             if path := self._find(file):
-                return _read(path)
+                return read_weights(path)
             if index := self.json(f"{file}.index.json", required=False):
                 # An index names its parts, and must not choose their folder.
                 parts = [self._need(Path(part).name) for part in set(index["weight_map"].values())]
-                return {key: w for part in parts for key, w in _read(part).items()}
+                return {key: w for part in parts for key, w in read_weights(part).items()}
         raise self._lacks(f"neither {' nor '.join(WEIGHT_FILES)}")
 
     def refuse_unless(self, supported: Mapping[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Checkpoint:
         raise HarkenError(f"{self.name}: there is no such folder, and {cause}")
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_weights(path: Path) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
         weights = load_weights(path)
     else:
@@ -80,4 +80,6 @@ def _read(path: Path) -> dict[str, Tensor]:
             weights = torch.load(path, "cpu", weights_only=True)
         except Exception:  # A damaged pickle can raise anything.
             raise HarkenError(f"{path}: damaged, or it holds more than weights") from None
-    return {key: weight.float() for key, weight in weights.items()}
+    if not (isinstance(weights, dict) and all(isinstance(w, Tensor) for w in weights.values())):
+        raise HarkenError(f"{path}: it holds more than weights")
+    return {str(key): weight.float() for key, weight in weights.items()}

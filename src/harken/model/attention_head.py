@@ -18,16 +18,19 @@ class DecoderConfig(BlockConfig):
     """Of the right-to-left decoder. 0 gives U2, and more U2++."""
     reverse_weight: float = Field(0.3, ge=0, lt=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    absolute_positions: bool = False
+    """WeNet's, for imported weights."""
 
 
 class AttentionHead(Head):
     def __init__(self, config: DecoderConfig, width: int, units: int) -> None:
         super().__init__()
         self.config, self.memory_width = config, width
-        self.decoder = TransformerDecoder(config, config.layers, width, units)
+        shape = width, units, config.absolute_positions
+        self.decoder = TransformerDecoder(config, config.layers, *shape)
         self.reverse = None
         if config.reverse_layers:
-            self.reverse = TransformerDecoder(config, config.reverse_layers, width, units)
+            self.reverse = TransformerDecoder(config, config.reverse_layers, *shape)
 
     def loss(self, frames: Tensor, lengths: Tensor, batch: Batch) -> dict[str, Term]:
         targets, counts = batch.targets, batch.target_lengths
@@ -61,7 +64,8 @@ class AttentionHead(Head):
     def _rescore(self, frames: Tensor, lengths: Tensor, *trees: Tensor) -> list[Tensor]:
         """For each decoder a prefix tree, and the (node, unit) pairs to score in it."""
         answers = []
-        for index, decoder in enumerate(filter(None, [self.decoder, self.reverse])):
+        decoders = list(filter(None, [self.decoder, self.reverse]))
+        for index, decoder in enumerate(decoders[: len(trees) // 4]):
             tokens, visible, nodes, units = trees[4 * index : 4 * index + 4]
             past, memory = decoder.empty_past(tokens), decoder.remember(frames)
             logits, _, _ = decoder(tokens, visible, past, memory, lengths)
@@ -79,18 +83,14 @@ class AttentionHead(Head):
     def graphs(self) -> dict[str, Graph]:
         frames = {"frames": Input(torch.zeros(2, 7, self.memory_width), ("batch", "frames"))}
         lengths = {"lengths": Input(torch.tensor([7, 7]), ("batch",))}
-        trees: dict[str, Input] = {}
-        for side in ("forward", "reverse")[: 2 if self.reverse else 1]:
-            trees |= {
-                f"{side}_tokens": _integers(3, f"{side}_nodes"),
-                f"{side}_visible": _visible(3, f"{side}_nodes", f"{side}_nodes"),
-                f"{side}_asked_nodes": _integers(5, f"{side}_asked"),
-                f"{side}_asked_units": _integers(5, f"{side}_asked"),
-            }
+        forward, graphs = frames | lengths | _tree("forward"), {}
+        # An imported model gives its reverse decoder no weight, unless the user does.
+        if not self.reverse or self.config.absolute_positions:
+            graphs["rescore"] = Graph(self._rescore, forward)
+        if self.reverse:
+            graphs["rescore_both"] = Graph(self._rescore, forward | _tree("reverse"))
         step = step_inputs(self.config.layers, self.config.heads, self.config.width)
-        rescore = "rescore_both" if self.reverse else "rescore"
-        return {
-            rescore: Graph(self._rescore, frames | lengths | trees),
+        return graphs | {
             "decoder_memory": Graph(self.decoder.remember, frames),
             "decoder_step": Graph(self._step, step),
         }
@@ -108,6 +108,15 @@ def step_inputs(layers: int, heads: int, width: int) -> dict[str, Input]:
             example = torch.zeros(2, heads, size, width // heads)
             inputs[f"{name}_{index}"] = Input(example, ("batch", None, axis))
     return inputs
+
+
+def _tree(side: str) -> dict[str, Input]:
+    return {
+        f"{side}_tokens": _integers(3, f"{side}_nodes"),
+        f"{side}_visible": _visible(3, f"{side}_nodes", f"{side}_nodes"),
+        f"{side}_asked_nodes": _integers(5, f"{side}_asked"),
+        f"{side}_asked_units": _integers(5, f"{side}_asked"),
+    }
 
 
 def _integers(size: int, axis: str) -> Input:

@@ -54,6 +54,10 @@ class ModelConfig(Settings):
     speller: SpellerConfig | None = None
     transducer: TransducerConfig | None = None
 
+    @property
+    def is_from_wenet(self) -> bool:
+        return isinstance(self.encoder, EncoderConfig) and self.encoder.wenet is not None
+
     @field_validator("encoder", mode="before")
     @classmethod
     def _default_kind(cls, values: Any) -> Any:
@@ -118,6 +122,7 @@ class SpeechModel(nn.Module):
             tail=rate * self.config.features.tail_ms // 1000,
             caches=self.encoder.caches,
             speakers=self.speakers,
+            restarts=self.config.is_from_wenet,
             **({"piece_seconds": PIECE_SECONDS} if isinstance(self.features, Waveform) else {}),
         )
 

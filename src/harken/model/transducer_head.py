@@ -11,18 +11,25 @@ from harken.data.batch import Batch
 from harken.losses.transducer import transducer_loss
 from harken.model.head import Graph, Head, Input, Term
 from harken.model.teacher_forcing import sample_units
-from harken.nn.layers import UnitOutput
-from harken.nn.predictors import LstmPredictor, StatelessPredictor
+from harken.nn.layers import Activation, UnitOutput
+from harken.nn.predictors import LstmPredictor, StatelessPredictor, WindowPredictor
 from harken.settings import Settings
 from harken.text.units import BLANK, SPECIAL_SYMBOLS
 
 
 class TransducerConfig(Settings):
     weight: PositiveFloat = 1.0
-    predictor: Literal["lstm", "stateless"] = "stateless"
+    predictor: Literal["lstm", "stateless", "conv", "embedding"] = "stateless"
+    """The last two are WeNet's."""
     layers: int = Field(1, ge=1, le=3)
     """Of the LSTM predictor."""
     width: PositiveInt = 256
+    embedding_width: PositiveInt | None = None
+    """Of the LSTM predictor's inputs, if it is not `width`."""
+    context: int = Field(3, ge=2, le=64)
+    """The tokens that a `conv` or `embedding` predictor sees."""
+    activation: Activation = "relu"
+    """Of the same two."""
     dropout: float = Field(0.1, ge=0, lt=1)
     joiner: Literal["concat", "add"] = "concat"
     """`concat` is one layer over a frame and a prediction side by side; `add` projects the
@@ -41,16 +48,20 @@ class TransducerConfig(Settings):
     delay_penalty: float = Field(0.0, ge=0)
     """Per frame that a label comes later. It starts after warm-up."""
 
+    def new_predictor(self, units: int) -> LstmPredictor | StatelessPredictor | WindowPredictor:
+        if self.predictor == "lstm":
+            return LstmPredictor(units, self.embedding_width or self.width, self.width, self.layers)
+        if self.predictor == "stateless":
+            return StatelessPredictor(units, self.width)
+        attends = self.predictor == "embedding"
+        return WindowPredictor(units, self.width, self.context, self.activation, attends)
+
 
 class TransducerHead(Head):
     def __init__(self, config: TransducerConfig, width: int, units: int) -> None:
         super().__init__()
         self.config, self.frame_width = config, width
-        self.predictor: LstmPredictor | StatelessPredictor
-        if config.predictor == "lstm":
-            self.predictor = LstmPredictor(units, config.width, config.layers)
-        else:
-            self.predictor = StatelessPredictor(units, config.width)
+        self.predictor = config.new_predictor(units)
         self.dropout = nn.Dropout(config.dropout)
         # A layer over a concatenation is the sum of two layers, each run once and not per pair.
         hidden = config.joiner_width if config.joiner == "concat" else width

@@ -9,7 +9,7 @@ from harken.nn.attention import CrossAttention, SelfAttention
 from harken.nn.encoder import BlockConfig
 from harken.nn.layers import Residual, UnitOutput
 from harken.nn.masks import attention_bias, valid_positions
-from harken.nn.positions import Sinusoids
+from harken.nn.positions import AbsoluteSinusoids, Sinusoids
 
 
 class DecoderBlock(nn.Module):
@@ -37,11 +37,20 @@ class DecoderBlock(nn.Module):
 
 
 class TransformerDecoder(nn.Module):
-    def __init__(self, config: BlockConfig, layers: int, memory_width: int, units: int) -> None:
+    def __init__(
+        self,
+        config: BlockConfig,
+        layers: int,
+        memory_width: int,
+        units: int,
+        absolute: bool = False,
+    ) -> None:
+        """With `absolute`, positions are only added to the tokens, as in WeNet."""
         super().__init__()
+        self._absolute = absolute
         self.heads, self.head_width = config.heads, config.width // config.heads
         self.embedding = nn.Embedding(units, config.width)
-        self.token_positions = Sinusoids(config.width)
+        self.token_positions = (AbsoluteSinusoids if absolute else Sinusoids)(config.width)
         self.frame_positions = Sinusoids(memory_width)
         self.rotary = Sinusoids(self.head_width)
         self._blocks = [DecoderBlock(config, memory_width) for _ in range(layers)]
@@ -50,8 +59,10 @@ class TransformerDecoder(nn.Module):
 
     def remember(self, frames: Tensor) -> list[Tensor]:
         """Each block's keys and values for the encoder's frames."""
-        # The encoder knows only relative positions; telling repeated words apart takes more.
-        frames = frames + self.frame_positions(torch.arange(frames.shape[1], device=frames.device))
+        # A rotary encoder knows only relative positions; telling repeated words apart takes more.
+        if not self._absolute:
+            positions = torch.arange(frames.shape[1], device=frames.device)
+            frames = frames + self.frame_positions(positions)
         return [part for block in self._blocks for part in block.cross_attention.remember(frames)]
 
     def empty_past(self, tokens: Tensor, size: int = 0) -> list[Tensor]:
@@ -74,7 +85,8 @@ class TransformerDecoder(nn.Module):
         """
         positions = (visible.sum(dim=2) - 1).clamp(min=0)
         x = self.embedding(tokens) + self.token_positions(positions)
-        bias, rotation = attention_bias(visible), self.rotary.rotation(positions)
+        bias = attention_bias(visible)
+        rotation = None if self._absolute else self.rotary.rotation(positions)
         memory_bias = attention_bias(valid_positions(frame_lengths, memory[0].shape[2])[:, None])
         present: list[Tensor] = []
         for index, block in enumerate(self._blocks):

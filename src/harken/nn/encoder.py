@@ -11,8 +11,9 @@ from harken.bundle import CacheSpec
 from harken.nn.attention import SelfAttention
 from harken.nn.layers import Activation, CausalConvolution, FeedForward, Residual
 from harken.nn.masks import Chunking, attention_bias, chunk_mask, visible_ahead
-from harken.nn.positions import Sinusoids
-from harken.nn.subsampling import Subsampling
+from harken.nn.positions import AbsoluteSinusoids, Sinusoids
+from harken.nn.subsampling import Front, Subsampling
+from harken.nn.wenet import KeyedAttention, OffsetConvolution, WenetLayout, WideSubsampling
 from harken.settings import Settings
 
 
@@ -39,11 +40,23 @@ class EncoderConfig(BlockConfig):
     kind: Literal["conformer", "transformer"] = "conformer"
     layers: NonNegativeInt = 12
     kernel: int = Field(15, ge=2)
-    taps_ahead: int = Field(0, ge=0, le=8)
+    taps_ahead: int = Field(0, ge=0, le=32)
     """Frames that the convolution also sees ahead, within the chunk. 0 is strictly causal."""
     subsampling: Literal[2, 4, 6, 8] = 4
     front_channels: tuple[PositiveInt, ...] = Field((16, 32, 64), min_length=1)
     """Of each subsampling convolution in turn; the last number repeats."""
+    wenet: WenetLayout | None = None
+    """For imported weights: absolute positions, and a front end as wide as the encoder."""
+
+    @property
+    def keyed(self) -> bool:
+        return self.wenet is not None and self.wenet.positions == "keys"
+
+    def new_convolution(self) -> CausalConvolution:
+        sizes = self.width, self.kernel, self.taps_ahead
+        if self.wenet is None:
+            return CausalConvolution(*sizes)
+        return OffsetConvolution(*sizes, self.activation, self.wenet.convolution_norm)
 
 
 class EncoderState(NamedTuple):
@@ -65,7 +78,8 @@ class View(NamedTuple):
     """What each frame may see, and from where. All blocks share it."""
 
     bias: Tensor | None
-    rotation: tuple[Tensor, Tensor] | None
+    positions: tuple[Tensor, Tensor] | Tensor | None
+    """A rotation, or sinusoids for the keys."""
     ahead: Sequence[Tensor]
 
 
@@ -77,12 +91,13 @@ class Block(nn.Module):
         width = config.width
         self.is_conformer = config.kind == "conformer"
         self.add = Residual(config.dropout)
-        self.attention = SelfAttention(width, config.heads)
+        self.attention = (KeyedAttention if config.keyed else SelfAttention)(width, config.heads)
         self.feed_forward = config.new_feed_forward()
-        self.caches = 2 * [CacheSpec(heads=config.heads, width=width // config.heads)]
+        sizes = width // config.heads + config.keyed, width // config.heads
+        self.caches = [CacheSpec(heads=config.heads, width=size) for size in sizes]
         if self.is_conformer:
             self.first_feed_forward = config.new_feed_forward()
-            self.convolution = CausalConvolution(width, config.kernel, config.taps_ahead)
+            self.convolution = config.new_convolution()
             self.norm = nn.LayerNorm(width)
             self.caches.append(CacheSpec(heads=1, width=width, frames=self.convolution.history))
 
@@ -91,7 +106,7 @@ class Block(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         if self.is_conformer:
             x = self.add(x, 0.5 * self.first_feed_forward(x))
-        attended, keys, values = self.attention(x, view.bias, view.rotation, *caches[:2])
+        attended, keys, values = self.attention(x, view.bias, view.positions, *caches[:2])
         x = self.add(x, attended)
         if not self.is_conformer:
             return self.add(x, self.feed_forward(x)), [keys, values]
@@ -105,14 +120,21 @@ class Encoder(nn.Module):
 
     def __init__(self, config: EncoderConfig, bins: int) -> None:
         super().__init__()
-        self.front = Subsampling(bins, config.front_channels, config.width, config.subsampling)
-        self.front_norm = nn.LayerNorm(config.width)
-        self.positions = Sinusoids(config.width // config.heads)
+        self.front: Front
+        self.positions: Sinusoids | AbsoluteSinusoids
+        if config.wenet:
+            self.front = WideSubsampling(bins, config.width, config.subsampling)
+            self.positions = AbsoluteSinusoids(config.width)
+        else:
+            self.front = Subsampling(bins, config.front_channels, config.width, config.subsampling)
+            self.positions = Sinusoids(config.width // config.heads)
+        self.front_norm = nn.Identity() if config.wenet else nn.LayerNorm(config.width)
         blocks = [Block(config) for _ in range(config.layers)]
         self.blocks = nn.ModuleList(blocks)
-        self.norm = nn.Identity() if config.kind == "conformer" else nn.LayerNorm(config.width)
+        normed = config.kind == "conformer" and not config.wenet
+        self.norm = nn.Identity() if normed else nn.LayerNorm(config.width)
         self.width, self.window, self.stride = config.width, self.front.window, self.front.stride
-        self.taps_ahead = config.taps_ahead
+        self.taps_ahead, self._keyed = config.taps_ahead, config.keyed
         self.caches = tuple(cache for block in blocks for cache in block.caches)
 
     def forward(
@@ -128,7 +150,13 @@ class Encoder(nn.Module):
         mask = chunk_mask(lengths, state.seen, frames, cached, chunking)
         ahead = [visible_ahead(mask, distance + 1) for distance in range(self.taps_ahead)]
         positions = state.seen[:, None] + torch.arange(frames, device=x.device)
-        view = View(attention_bias(mask), self.positions.rotation(positions), ahead)
+        view = View(attention_bias(mask), None, ahead)
+        if isinstance(self.positions, Sinusoids):
+            view = view._replace(positions=self.positions.rotation(positions))
+        elif self._keyed:
+            view = view._replace(positions=self.positions(positions))
+        else:
+            x = x + self.positions(positions)
         per_block = len(self.caches) // max(len(self.blocks), 1)
         caches: list[Tensor] = []
         for block in self.blocks:

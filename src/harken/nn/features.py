@@ -19,8 +19,8 @@ LOWEST_HZ, BELOW_NYQUIST_HZ = 20, 400
 
 
 class FeatureConfig(Settings):
-    kind: Literal["fbank", "mfcc", "whisper", "waveform"] = "fbank"
-    """The last two are what pretrained encoders take."""
+    kind: Literal["fbank", "mfcc", "wenet", "whisper", "waveform"] = "fbank"
+    """The last three are what imported encoders take. WeNet's is `fbank` up to Nyquist."""
     sample_rate: int = Field(16000, ge=4000, le=48000)
     mel_bins: int = Field(80, ge=16, le=256)
     cepstra: int = Field(40, ge=13)
@@ -31,6 +31,12 @@ class FeatureConfig(Settings):
     """Near the noise of 16-bit audio, so that digital silence looks like ordinary silence."""
     tail_ms: int = Field(400, ge=0, le=2000)
     """Silence added after every utterance."""
+
+    @property
+    def mel_range(self) -> tuple[float, float]:
+        """On Kaldi's scale, less its constant factor."""
+        highest = self.sample_rate / 2 - (0 if self.kind == "wenet" else BELOW_NYQUIST_HZ)
+        return math.log1p(LOWEST_HZ / 700), math.log1p(highest / 700)
 
     @model_validator(mode="after")
     def _check_cepstra(self) -> Self:
@@ -108,11 +114,10 @@ def _kaldi_shaping(window: int) -> Tensor:
 
 def _mel_weights(config: FeatureConfig, fft_size: int) -> Tensor:
     """(fft_size / 2, mel bins): triangles, evenly spaced on the mel scale."""
-    limits = torch.tensor([LOWEST_HZ, config.sample_rate / 2 - BELOW_NYQUIST_HZ]).double()
     hertz = torch.arange(fft_size // 2).double() * config.sample_rate / fft_size
-    (low, high), mels = (limits / 700).log1p(), (hertz / 700).log1p()
+    (low, high), mels = config.mel_range, (hertz / 700).log1p()
     spacing = (high - low) / (config.mel_bins + 1)
-    centres = low + spacing * torch.arange(1, config.mel_bins + 1)
+    centres = low + spacing * torch.arange(1, config.mel_bins + 1).double()
     return torch.clamp(1 - (mels[:, None] - centres).abs() / spacing, min=0)
 
 

@@ -80,12 +80,15 @@ class CausalConvolution(nn.Module):
         )
         self.output = nn.Sequential(nn.LayerNorm(width), nn.SiLU(), nn.Linear(width, width))
 
+    def gate(self, x: Tensor) -> Tensor:
+        return functional.glu(self.expand(self.norm(x)))
+
     def forward(self, x: Tensor, past: Tensor, ahead: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """`past` and the second result are the last gated inputs: (batch, 1, history, width).
 
         `ahead` has for each tap (batch, time, 1): whether the frame that far on may be seen.
         """
-        current = functional.glu(self.expand(self.norm(x)))
+        current = self.gate(x)
         gated = torch.cat([past.to(current.dtype), current[:, None]], dim=2)
         mixed = self.depthwise(gated.permute(0, 3, 1, 2))  # (batch, width, 1, time)
         mixed = mixed.permute(0, 2, 3, 1).squeeze(1)  # (batch, time, width)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 PERIOD = 1 << 20
 LONGEST_WAVELENGTH = 10_000
+WENET_POSITIONS = 5000
 
 
 class Sinusoids(nn.Module):
@@ -39,6 +40,23 @@ class Sinusoids(nn.Module):
         angles = self.angles(positions)[:, None]
         cos, sin = angles.cos(), angles.sin()
         return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+class AbsoluteSinusoids(nn.Module):
+    """WeNet's table: sines and cosines in turn, rounded as there. Past its end it starts again."""
+
+    frequencies: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        exponents = torch.arange(0, width, 2) * -(math.log(LONGEST_WAVELENGTH) / width)
+        # Saved, so that weights which need it never fit a model with other positions.
+        self.register_buffer("frequencies", exponents.exp())
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """(...) -> (..., width)"""
+        angles = (positions % WENET_POSITIONS)[..., None].float() * self.frequencies
+        return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
 
 
 def rotate(x: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:

@@ -37,7 +37,7 @@ class NormLastBlock(Block):
     def forward(
         self, x: Tensor, view: View, caches: Sequence[Tensor]
     ) -> tuple[Tensor, list[Tensor]]:
-        attended, keys, values = self.attention(x, view.bias, view.rotation, *caches)
+        attended, keys, values = self.attention(x, view.bias, view.positions, *caches)
         x = self.attention.norm(x) + attended
         return self.feed_forward[0](x) + self.feed_forward(x), [keys, values]
 

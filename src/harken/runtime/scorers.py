@@ -65,7 +65,8 @@ class DecoderRescorer:
 
     @property
     def graph(self) -> str:
-        return "rescore_both" if "rescore_both" in self.backend.spec.graphs else "rescore"
+        wanted = ("rescore_both", "rescore") if self.reverse_weight else ("rescore", "rescore_both")
+        return next(name for name in wanted if name in self.backend.spec.graphs)
 
     def __call__(
         self, frames: Sequence[Floats], sentences: Sequence[Sequence[Sequence[int]]]

@@ -35,7 +35,7 @@ class Units(Settings):
     kind: Kind | Literal["bytes"]
     symbols: tuple[str, ...]
     bpe_model: Base64Bytes = b""
-    """Its pieces are the first symbols."""
+    """It splits words into pieces, which are looked up among the symbols."""
     normaliser: TextNormaliser = VERBATIM
 
     @classmethod
@@ -78,19 +78,19 @@ class Units(Settings):
         line = self.normaliser(text)
         if self.kind == "bytes":
             return encode_bytes(f" {line}", self._ids)
-        if self.kind == "char":
-            return [self._ids.get(symbol, UNKNOWN) for symbol in line.replace(" ", WORD_START)]
-        if self.bpe_model and (line.isascii() or self.normaliser.verbatim):
-            return list(self._pieces.encode(line))
-        return [unit for word in _words(line, self.normaliser) for unit in self.encode_word(word)]
+        return [self._ids.get(symbol, UNKNOWN) for symbol in self._split(line)]
 
     def encode_word(self, word: str) -> list[int]:
         """One word that is already normalised, with no unit for a space before it."""
-        if self.kind == "char" or _is_character(word, self.normaliser):
-            return [self._ids.get(character, UNKNOWN) for character in word]
-        if self.bpe_model:
-            return list(self._pieces.encode(word))
-        return [self._ids.get(WORD_START + word, UNKNOWN)]
+        return [self._ids.get(symbol, UNKNOWN) for symbol in self._split_word(word)]
+
+    def extended(self, texts: Iterable[str]) -> "Units":
+        """With the symbols that it lacks for spelling these texts added at the end."""
+        needed = {symbol for text in texts for symbol in self._split(self.normaliser(text))}
+        symbols = (*self.symbols, *sorted(needed - set(self.symbols)))
+        return Units.model_construct(
+            kind=self.kind, symbols=symbols, bpe_model=self.bpe_model, normaliser=self.normaliser
+        )
 
     def decode(self, ids: Iterable[int]) -> str:
         text = "".join(self.spellings(ids))
@@ -109,6 +109,18 @@ class Units(Settings):
     def space(self) -> int | None:
         """The unit that is only a space. Without one, every word's first unit carries its own."""
         return self._ids.get(WORD_START)
+
+    def _split(self, line: str) -> Iterable[str]:
+        if self.kind == "char":
+            return line.replace(" ", WORD_START)
+        if self.bpe_model and (line.isascii() or self.normaliser.verbatim):
+            return list(self._pieces.encode(line, out_type=str))
+        return [part for word in _words(line, self.normaliser) for part in self._split_word(word)]
+
+    def _split_word(self, word: str) -> Iterable[str]:
+        if self.kind == "char" or _is_character(word, self.normaliser):
+            return word
+        return self._pieces.encode(word, out_type=str) if self.bpe_model else [WORD_START + word]
 
     @cached_property
     def _ids(self) -> dict[str, int]:

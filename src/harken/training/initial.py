@@ -13,7 +13,7 @@ from harken.data.batch import Example
 from harken.errors import HarkenError
 from harken.importers.pretrained import load_encoder
 from harken.model.run import Run
-from harken.model.speech_model import SpeechModel
+from harken.model.speech_model import ModelConfig, SpeechModel
 from harken.nn.layers import UnitOutput
 from harken.nn.stacked import StackedEncoder
 from harken.pretrained import is_pretrained
@@ -29,18 +29,20 @@ GLOBAL_UTTERANCES, SPEAKER_UTTERANCES = 500, 20
 
 def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> Run:
     texts = corpus.texts()
-    source = units = None
+    source, units, config = None, None, recipe.model()
     if recipe.init:
         _require_same_encoder(recipe, recipe.init)
     if recipe.init and not is_pretrained(recipe.init):
         source = Run.load(recipe.init)
         units = source.units.model_copy(update={"normaliser": normaliser})
+        if source.model.config.is_from_wenet:
+            units, config = _as_imported(source, recipe, units, texts)
     if not (units and units.kind == recipe.units.kind and _spells(units, texts)):
         units = Units.learn(texts, recipe.units, normaliser)
     torch.manual_seed(recipe.train.seed)
     by_speaker = recipe.features.normalise == "speaker"
     speakers = sorted({u.speaker for u in corpus.training if u.speaker and by_speaker})
-    run = Run(SpeechModel(recipe.model(), len(units), speakers), units, 0, recipe.decoding)
+    run = Run(SpeechModel(config, len(units), speakers), units, 0, recipe.decoding)
     if source:
         shared = len(set(units.symbols) & set(source.units.symbols))
         logger.info(
@@ -54,6 +56,19 @@ def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> R
         load_encoder(recipe.init, run.model.encoder.loaded)
         logger.info("starting from the encoder of %s", recipe.init)
     return run
+
+
+def _as_imported(
+    source: Run, recipe: Recipe, units: Units, texts: Sequence[str]
+) -> tuple[Units, ModelConfig]:
+    """Keeps its units, their letter case, and the kind of decoder that its weights fit."""
+    config, normaliser = recipe.model(), units.normaliser
+    if "case" not in recipe.text.model_fields_set:
+        normaliser = normaliser.model_copy(update={"case": source.units.normaliser.case})
+    if config.decoder and (own := source.model.config.decoder):
+        kind = own.model_dump(include={"absolute_positions", "activation", "feed_forward_bias"})
+        config = config.model_copy(update={"decoder": config.decoder.model_copy(update=kind)})
+    return units.model_copy(update={"normaliser": normaliser}).extended(texts), config
 
 
 def fit_to_data(run: Run, examples: Sequence[Example], keep_statistics: bool) -> None:
