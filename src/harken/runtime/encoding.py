@@ -51,6 +51,11 @@ class EncoderInput:
         """How many frames the waiting audio makes."""
         return self._spec.frames_in(self._samples)
 
+    @property
+    def used(self) -> int:
+        """The samples that the encoder is done with, as long as the audio goes on."""
+        return self.received - self._samples
+
     def append(self, samples: Samples) -> None:
         self._pieces.append(samples)
         self._samples += len(samples)

@@ -44,6 +44,12 @@ class Piece:
         return self.input.received / self._spec.encoder.stride
 
     @property
+    def open_span(self) -> tuple[float, float]:
+        """The frames of the open segment that have been searched."""
+        state = self.transcript
+        return self.cut, min(state.segment_start + state.segment_frames, self.frames)
+
+    @property
     def audio(self) -> Samples:
         """From `cut` on, if it is kept."""
         return np.concatenate([np.zeros(0, np.float32), *(self._audio or ())])

@@ -32,9 +32,15 @@ class Plan(NamedTuple):
     """How long the encoder runs on after speech."""
     gated: bool
 
+    @property
+    def has_partials(self) -> bool:
+        return bool(self.context and self.endpoints and math.isfinite(self.endpoints.pause))
+
     @classmethod
-    def of(cls, spec: ModelSpec, options: DecodingOptions, live: bool) -> Self:
-        encoder, chunk_ms = spec.encoder, options.chunk_ms
+    def of(
+        cls, spec: ModelSpec, options: DecodingOptions, live: bool, chunk_ms: int | None = None
+    ) -> Self:
+        encoder, chunk_ms = spec.encoder, options.chunk_ms if chunk_ms is None else chunk_ms
         if chunk_ms is None:
             chunk_ms = LIVE_CHUNK_MS if live and encoder.streams else 0
         endpoint_ms = options.endpoint_ms or (

@@ -16,10 +16,19 @@ WORD_SECONDS = 0.3
 
 def with_final_text(draft: Segment, heard: Result) -> Segment:
     """`heard` is the second model's result for the draft's audio. The times stay the draft's."""
+    origin = draft.span[0]
+    words = [_timed(word, origin + word.start, origin + word.end) for word in heard.words]
+    alternatives = [Alternative(heard.text, sum(s.alternatives[0].score for s in heard.segments))]
+    if len(heard.segments) == 1:
+        alternatives = heard.segments[0].alternatives
+    return _reworded(draft, heard.text, timed_like(draft, words), alternatives)
+
+
+def timed_like(draft: Segment, others: Sequence[Word]) -> list[Word]:
+    """Other words for a segment's speech, with times from its own if it has any."""
     from rapidfuzz.distance import LCSseq
 
-    (origin, latest), timed = draft.span, draft.words
-    words = [_timed(word, origin + word.start, origin + word.end) for word in heard.words]
+    (origin, latest), timed, words = draft.span, draft.words, list(others)
     if timed:
         # Words that only one model has take the time between those that both have.
         blocks = LCSseq.editops(_bare(timed), _bare(words)).as_matching_blocks()
@@ -35,10 +44,7 @@ def with_final_text(draft: Segment, heard: Result) -> Segment:
             old, new = first + size, place + size
             pairs = zip(words[place:new], timed[first:old], strict=True)
             words[place:new] = [_timed(word, own.start, own.end) for word, own in pairs]
-    alternatives = [Alternative(heard.text, sum(s.alternatives[0].score for s in heard.segments))]
-    if len(heard.segments) == 1:
-        alternatives = heard.segments[0].alternatives
-    return _reworded(draft, heard.text, words, alternatives)
+    return words
 
 
 def in_written_form(segment: Segment) -> Segment:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from numpy.typing import ArrayLike
 
 from harken.audio import Resampler, Samples, as_samples
+from harken.audio.voice import SURE
 from harken.errors import HarkenError
 from harken.runtime.inventions import SpeechJudge, without_loops
-from harken.runtime.options import DecodingOptions
 from harken.runtime.pieces import Piece, Pieces
 from harken.runtime.result import Alternative, Result, Segment
 from harken.runtime.words import words_of
@@ -36,8 +36,8 @@ class Draft(NamedTuple):
 class Stream:
     """Made by `Recognizer.open_stream`, and advanced by `Recognizer.step`."""
 
-    def __init__(self, pieces: Pieces, units: Units, options: DecodingOptions) -> None:
-        self._spec, self._units, self._n_best = pieces.spec.encoder, units, options.n_best
+    def __init__(self, pieces: Pieces, units: Units, n_best: int) -> None:
+        self._spec, self._units, self.n_best = pieces.spec.encoder, units, n_best
         self._resampler = Resampler(self._spec.sample_rate)
         self._gate = pieces.gate
         self._judge = SpeechJudge(whisper=units.kind == "bytes")
@@ -61,6 +61,20 @@ class Stream:
         """Seconds of accepted audio that wait for the encoder."""
         frames = sum(piece.input.frames for piece in self.pieces.queue)
         return (frames * self._spec.stride + self.pieces.gathering) / self._spec.sample_rate
+
+    @property
+    def ready(self) -> bool:
+        """A step would advance it."""
+        return any(piece.ended or piece.next_context() for piece in self.active_pieces())
+
+    @property
+    def next_chunk_end(self) -> float | None:
+        """The duration at which the chunk that is being filled is full, if there is one."""
+        queue, context = self.pieces.queue, self.pieces.plan.context
+        if context is None or not queue or queue[0].ended:
+            return None
+        start = queue[0].start * self._spec.stride + queue[0].input.used
+        return (start + self._spec.samples_for(context.chunk)) / self._spec.sample_rate
 
     def accept(self, samples: ArrayLike, sample_rate: int) -> None:
         """Take a packet of any size: floats with full scale at 1.0, or int16."""
@@ -87,11 +101,18 @@ class Stream:
             return None
         piece = self.pieces.queue[0]
         state = piece.transcript
-        end = min(state.segment_start + state.segment_frames, piece.frames)
         n_best = [Hypothesis(state.partial, 0.0)]
-        segment = self._segment(piece, state.segment_start, (piece.cut, end), n_best, final=False)
+        segment = self._segment(piece, state.segment_start, piece.open_span, n_best, final=False)
         voice = self._gate.voice(*segment.span)
         return segment if segment.words and self._judge.is_speech(segment.words, voice) else None
+
+    def partial_text(self) -> str:
+        """The open segment's text. In clear speech, this spares the work of timing its words."""
+        if not self.pieces.queue or not (piece := self.pieces.queue[0]).transcript.partial:
+            return ""
+        if self._gate.voice(*self._seconds(piece, piece.open_span)).certainty >= SURE:
+            return self._spelt(piece.transcript.partial)
+        return partial.text if (partial := self.partial()) else ""
 
     def result(self) -> Result:
         """The text so far, less what was taken. It is final once ended and drained."""
@@ -150,7 +171,7 @@ class Stream:
     ) -> Segment:
         """Frames count from the start of the piece."""
         frame_seconds, offset = self._spec.frame_seconds, piece.start + first_frame
-        start, end = (round((piece.start + frame) * frame_seconds, 6) for frame in span)
+        start, end = self._seconds(piece, span)
         tokens = [token._replace(frame=token.frame + offset) for token in n_best[0].tokens]
         if self._spec.pads:  # The decoder sees frames of padding too.
             last = piece.start + piece.input.seen - 1
@@ -159,11 +180,14 @@ class Stream:
         text = self._spelt(tokens)
         scores = {text: float(n_best[0].score)} if final else {}
         for hypothesis in n_best[1:]:
-            if len(scores) < self._n_best:  # Different units can spell the same text.
+            if len(scores) < self.n_best:  # Different units can spell the same text.
                 scores.setdefault(self._spelt(hypothesis.tokens), float(hypothesis.score))
         times = (words[0].start, words[-1].end) if words else (start, end)
         alternatives = list(map(Alternative._make, scores.items()))
         return Segment(*times, text, words, final, alternatives, (start, end), tokens)
+
+    def _seconds(self, piece: Piece, frames: Sequence[float]) -> list[float]:
+        return [round((piece.start + frame) * self._spec.frame_seconds, 6) for frame in frames]
 
     def _spelt(self, tokens: Sequence[Token]) -> str:
         return self._units.decode(token.unit for token in tokens)
