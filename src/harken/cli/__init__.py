@@ -14,9 +14,12 @@ from harken.cli.console import log_to_stderr, report
 from harken.cli.demo import demo
 from harken.cli.evaluate import evaluate
 from harken.cli.export import export
+from harken.cli.import_wenet import import_wenet
 from harken.cli.inspect import inspect
 from harken.cli.lm import lm
+from harken.cli.loadtest import loadtest
 from harken.cli.prepare import prepare
+from harken.cli.serve import serve
 from harken.cli.train import train
 from harken.cli.transcribe import transcribe
 from harken.cli.tune import tune
@@ -33,6 +36,8 @@ app = App(
 COMMANDS: tuple[Callable[..., int | None], ...] = (
     demo,
     transcribe,
+    serve,
+    loadtest,
     prepare,
     train,
     export,
@@ -41,6 +46,7 @@ COMMANDS: tuple[Callable[..., int | None], ...] = (
     lm,
     align,
     inspect,
+    import_wenet,
 )
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)

@@ -1,0 +1,1 @@
+"""Serves a recognizer to many clients at once. Nothing here needs PyTorch."""

@@ -1,0 +1,42 @@
+"""What a live stream costs, as measured, and so how many a worker can hold."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+MEMORY_SECONDS = 5.0
+# An idle worker goes by the cost that it measured as it started. That counts as much as this
+# load would, and less and less up to the second figure.
+FIRST_COST_WEIGHT, TRUSTED_LOAD = 0.15, 0.5
+
+
+class Load:
+    """A load is a share of the time. A cost is the load of one stream that comes in real time."""
+
+    def __init__(self, first_cost: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._first_cost, self._clock = first_cost, clock
+        self._lock = threading.Lock()
+        self._busy = self._audio = 0.0
+        self._at = clock()
+
+    def record(self, busy_seconds: float, audio_seconds: float) -> None:
+        with self._lock:
+            kept = self._kept()
+            self._busy = kept * self._busy + busy_seconds / MEMORY_SECONDS
+            self._audio = kept * self._audio + audio_seconds / MEMORY_SECONDS
+            self._at = self._clock()
+
+    @property
+    def busy(self) -> float:
+        return self._kept() * self._busy
+
+    @property
+    def cost(self) -> float:
+        kept = self._kept()
+        busy, audio = kept * self._busy, kept * self._audio
+        weight = FIRST_COST_WEIGHT * max(1 - busy / TRUSTED_LOAD, 1e-3)
+        return (busy + weight) / (audio + weight / self._first_cost)
+
+    def _kept(self) -> float:
+        return math.exp(min(self._at - self._clock(), 0) / MEMORY_SECONDS)

@@ -1,0 +1,169 @@
+"""One worker's sessions: whom it admits, and which thread decodes them."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from harken.runtime.options import LIVE_CHUNK_MS
+from harken.runtime.recognizer import Recognizer
+from harken.server.choices import Choices, Opener
+from harken.server.load import Load
+from harken.server.metrics import Metrics
+from harken.server.options import MEGABYTE, Limits
+from harken.server.refusal import Refusal
+from harken.server.scheduler import Scheduler, Turn
+from harken.server.session import Session
+from harken.server.sources import ClientAudio, UploadedAudio
+
+# A chunk waits longest for others from this load on. An idle worker has no need of batches.
+MOST_PATIENCE_SECONDS, PATIENT_LOAD = 0.05, 0.5
+# A batch is as large as takes about so long, within these sizes.
+STEP_SECONDS, BATCH_SIZES = 0.08, (4, 256)
+# Longer chunks, whole utterances and attention searches would hold up everyone else's chunks.
+LONGEST_QUICK_CHUNK_SECONDS, SLOW_BATCH_SIZE = 2.0, 4
+# Uploads fill the worker up to this load, and always get a little.
+FULL_LOAD, LEAST_UPLOAD_SHARE = 0.9, 0.05
+FEWEST_STREAMS = 2
+# A place is soon free again if it was taken by a client that then sent a whole recording.
+ADMISSION_TRIES, POLL_SECONDS = 8, 0.05
+
+
+class Service:
+    """Its methods are for the event loop."""
+
+    def __init__(self, recognizer: Recognizer, limits: Limits, first_cost: float) -> None:
+        self.recognizer, self.limits = recognizer, limits
+        self.metrics, self.load = Metrics(), Load(first_cost)
+        self.connections = self.uploads = 0
+        self.draining = False
+        self.live: dict[Session, ClientAudio] = {}
+        self._streams = 0
+        """The live ones, and those that have a place and are being opened."""
+        self._opener = Opener(recognizer, limits.max_hotwords)
+        size = round(STEP_SECONDS / (first_cost * LIVE_CHUNK_MS / 1000))
+        self._batch_size = min(max(size, BATCH_SIZES[0]), BATCH_SIZES[1])
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._quick = Scheduler(self._batch_size, self._patience, self._count_live)
+        self._slow = Scheduler(SLOW_BATCH_SIZE, self._patience, self._count_live)
+        self._files = Scheduler(SLOW_BATCH_SIZE, self._patience, self._count_upload)
+        try:
+            yield
+        finally:
+            self.draining = True
+            for scheduler in (self._quick, self._slow, self._files):
+                await asyncio.to_thread(scheduler.stop)
+
+    @property
+    def capacity(self) -> int:
+        if not self.limits.max_load:
+            return self.limits.max_streams
+        fitting = max(math.floor(self.limits.max_load / self.load.cost), FEWEST_STREAMS)
+        return min(fitting, self.limits.max_streams)
+
+    def publish(self) -> None:
+        self.metrics.streams.set(len(self.live))
+        self.metrics.uploads.set(self.uploads)
+        self.metrics.capacity.set(self.capacity)
+        self.metrics.load.set(self.load.busy)
+
+    @asynccontextmanager
+    async def live_session(
+        self, choices: Choices, audio: ClientAudio
+    ) -> AsyncIterator[tuple[Session, Scheduler]]:
+        await self._wait_for_place()
+        self._streams += 1
+        try:
+            session = Session(*await self._opener.open(choices, live=True), audio)
+            scheduler = self._scheduler_for(session)
+            self.metrics.requests.labels("stream").inc()
+            self.live[session] = audio
+            try:
+                yield session, scheduler
+            finally:
+                scheduler.drop(session)
+                del self.live[session]
+        finally:
+            self._streams -= 1
+
+    @contextmanager
+    def upload_place(self) -> Iterator[None]:
+        if self.uploads >= self.limits.max_uploads:
+            raise Refusal("busy", f"the server has {self.uploads} uploads already; try again")
+        self.uploads += 1
+        try:
+            yield
+        finally:
+            self.uploads -= 1
+
+    @asynccontextmanager
+    async def upload_session(
+        self, choices: Choices, audio: UploadedAudio
+    ) -> AsyncIterator[Session]:
+        session = Session(*await self._opener.open(choices, live=False), audio)
+        self.metrics.requests.labels("upload").inc()
+        self._files.offer(session)
+        try:
+            yield session
+        finally:
+            self._files.drop(session)
+
+    def check_buffers(self) -> None:
+        most = self.limits.max_buffered_mb
+        if sum(len(audio.buffer) for audio in self.live.values()) > most * MEGABYTE:
+            raise Refusal("busy", f"over {most:g} MB of audio wait to be decoded; send it slower")
+
+    async def drain(self) -> None:
+        """End every stream as if its client had, and wait until they and the uploads are done."""
+        self.draining = True
+        while self._streams or self.uploads:
+            for session, audio in self.live.items():
+                audio.ended = True
+                self._scheduler_for(session).offer(session)
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _wait_for_place(self) -> None:
+        for _ in range(ADMISSION_TRIES):
+            if self.draining:
+                raise Refusal("busy", "the server is shutting down")
+            if self._paced_streams() < self.capacity:
+                return
+            await asyncio.sleep(POLL_SECONDS)
+        raise Refusal("busy", f"the server is full, with {self._streams} streams; try again")
+
+    def _paced_streams(self) -> int:
+        return max(self._streams - len(self._quick.ahead) - len(self._slow.ahead), 0)
+
+    def _scheduler_for(self, session: Session) -> Scheduler:
+        short = session.chunk_seconds <= LONGEST_QUICK_CHUNK_SECONDS
+        return self._quick if short and session.recognizer.method != "attention" else self._slow
+
+    def _patience(self) -> float:
+        others = max(self._paced_streams() - 1, 0)
+        return MOST_PATIENCE_SECONDS * min(others * self.load.cost / PATIENT_LOAD, 1)
+
+    def _count_live(self, turn: Turn) -> None:
+        self._count("stream", turn)
+        if not turn.spare:
+            self.load.record(turn.seconds, turn.audio_seconds)
+            if turn.sessions:
+                self.metrics.batch.observe(turn.sessions)
+            for delay in turn.delays:
+                self.metrics.delay.observe(delay)
+
+    def _count_upload(self, turn: Turn) -> None:
+        """The uploads' thread then rests, for as long as keeps it within its share."""
+        self._count("upload", turn)
+        started = time.monotonic() - turn.seconds
+        while (streams := self._paced_streams()) and not self.draining:
+            share = max(FULL_LOAD - streams * self.load.cost, LEAST_UPLOAD_SHARE)
+            if (left := started + turn.seconds / share - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, POLL_SECONDS))
+
+    def _count(self, kind: str, turn: Turn) -> None:
+        self.metrics.audio.labels(kind).inc(turn.audio_seconds)
+        self.metrics.busy.labels(kind).inc(turn.seconds)

@@ -1,0 +1,88 @@
+"""One process that serves: uvicorn, with an end that finishes the open utterances."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import uvicorn
+
+from harken.runtime.recognizer import Recognizer
+from harken.server.app import make_app
+from harken.server.listener import BACKLOG
+from harken.server.options import MEGABYTE, Access, Limits
+from harken.server.service import POLL_SECONDS, Service
+from harken.server.warming import first_cost
+
+# A step gives up the interpreter's lock many times, and must soon get it back from an upload.
+SWITCH_SECONDS = 0.001
+NEW_OBJECTS_PER_COLLECTION = 10_000
+
+
+class Job(NamedTuple):
+    """All that a worker needs. It can be sent to another process."""
+
+    load: Callable[[], Recognizer]
+    limits: Limits
+    access: Access
+
+
+class Worker(uvicorn.Server):
+    def __init__(self, service: Service, access: Access, on_ready: Callable[[], None]) -> None:
+        config = uvicorn.Config(
+            make_app(service, access),
+            ws="websockets-sansio",
+            ws_max_size=round(service.limits.max_frame_mb * MEGABYTE),
+            ws_per_message_deflate=False,  # Audio barely shrinks.
+            ws_ping_timeout=None,  # Many clients answer a ping only when they read.
+            backlog=BACKLOG,
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=1,
+        )
+        super().__init__(config)
+        self.service, self._on_ready = service, on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.service.publish()
+        self._on_ready()
+
+    async def on_tick(self, counter: int) -> bool:
+        self.service.publish()
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        draining = asyncio.create_task(self.service.drain())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.service.limits.shutdown_seconds):
+                while not (draining.done() or self.force_exit):
+                    await asyncio.sleep(POLL_SECONDS)
+        draining.cancel()
+        await super().shutdown(sockets)
+
+
+def prepare(job: Job) -> Service:
+    """Load the model, and set this whole process up for serving."""
+    recognizer = job.load()
+    service = Service(recognizer, job.limits, first_cost(recognizer))
+    # From here on these would log only what clients send: their hotwords and their files' faults.
+    for name in ("harken.search.hotwords", "harken.audio.files", "python_multipart.multipart"):
+        logging.getLogger(name).disabled = True
+    logging.getLogger("uvicorn.error").addFilter(lambda r: "UTF-8" not in str(r.msg))
+    gc.freeze()
+    gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # After a clean end uvicorn raises the signal again, which would make the status a failure.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    return service

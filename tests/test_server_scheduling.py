@@ -1,0 +1,156 @@
+"""Batches, their order, and the measure of load. No test here depends on how long a step takes."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from serving import END, MODEL, PATIENCE, receive, replies, serving, spoken, texts, wait_until
+from tones import RATE, ToneModel, tone_recognizer
+
+from harken.server.load import Load
+from harken.server.scheduler import Scheduler
+from harken.server.session import Session
+from harken.server.sources import ClientAudio
+
+CHUNK = spoken("go", 0.52)
+
+
+class Watched(ToneModel):
+    """Notes each batch's size, and keeps the calls that `holds` picks waiting for `release`."""
+
+    def __init__(self, holds=lambda samples: False):
+        super().__init__(["go left right stop"])
+        self.batches, self.holds = [], holds
+        self.entered, self.release = threading.Event(), threading.Event()
+
+    def run(self, graph, *inputs):
+        if graph == "encoder":
+            self.batches.append(len(inputs[0]))
+            if self.holds(inputs[0]):
+                self.entered.set()
+                assert self.release.wait(PATIENCE)
+        return super().run(graph, *inputs)
+
+
+def session_of(recognizer, data, ended=False):
+    audio = ClientAudio("int16", RATE)
+    audio.buffer += data
+    audio.ended = ended
+    return Session(recognizer, recognizer.open_stream(), audio)
+
+
+def first_updates(sessions, batch_size, patience):
+    """Who is answered in which order, if all are offered at the same moment."""
+
+    async def run():
+        scheduler, order = Scheduler(batch_size, lambda: patience, lambda turn: None), []
+
+        async def note(name):
+            await sessions[name].updates.get()
+            order.append(name)
+
+        waiting = asyncio.gather(*map(note, sessions))
+        with scheduler._changed:
+            for session in sessions.values():
+                scheduler.offer(session)
+        await asyncio.wait_for(waiting, PATIENCE)
+        scheduler.stop()
+        return order
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("count", "patience", "batches"), [(8, 1e6, [4, 4]), (3, 0.01, [3])])
+def test_a_batch_goes_when_it_is_full_or_at_its_deadline(count, patience, batches):
+    recognizer = tone_recognizer(model := Watched())
+    first_updates({n: session_of(recognizer, CHUNK) for n in range(count)}, 4, patience)
+    assert model.batches == batches
+
+
+def test_ends_go_first_and_recordings_last():
+    recognizer = tone_recognizer(MODEL)
+    sessions = {
+        "recording": session_of(recognizer, CHUNK * 3000, ended=True),
+        "chunk": session_of(recognizer, CHUNK),
+        "end": session_of(recognizer, spoken("go"), ended=True),
+    }
+    assert first_updates(sessions, 1, 0) == ["end", "chunk", "recording"]
+
+
+def test_audio_gets_no_turn_until_it_fills_a_chunk():
+    session = session_of(recognizer := tone_recognizer(MODEL), CHUNK)
+    session.take_audio()
+    recognizer.step([session.stream])
+    assert session.report().partial == "go"
+    session.source.buffer += CHUNK[:-1]
+    assert not session.needs_turn()
+    session.source.buffer += CHUNK[-1:]
+    assert session.needs_turn()
+
+
+def is_whole(samples):
+    return samples.shape[1] > RATE
+
+
+@pytest.mark.parametrize("slow", ["upload", "whole utterance", "final model"])
+def test_slow_work_holds_up_no_live_stream(slow, tmp_path):
+    model, script = Watched(is_whole), ["stop", 0.4, "left " * 9]
+    model.record(tmp_path / "a.wav", script)
+    final = slow == "final model"
+    recognizer = tone_recognizer(MODEL, model) if final else tone_recognizer(model)
+
+    def work():
+        if slow != "upload":
+            return texts(server.converse([spoken(*script)], chunk_ms=640 * final))[0]
+        with openai.OpenAI(base_url=f"{server.url}/v1", api_key="any") as client:
+            return client.audio.transcriptions.create(model="any", file=tmp_path / "a.wav").text
+
+    with serving(recognizer) as server, ThreadPoolExecutor() as pool:
+        held = pool.submit(work)
+        assert model.entered.wait(PATIENCE)
+        with server.started() as socket:
+            socket.send(CHUNK)
+            assert texts([receive(socket)], "partial_result") == ["go"] and not held.done()
+            model.release.set()
+            socket.send(END)
+            assert texts(replies(socket)) == ["go"]
+        assert held.result(PATIENCE) == "stop" + " left" * 9
+
+
+def test_clients_that_send_recordings_take_no_live_place():
+    model = Watched(lambda samples: True)
+    with serving(tone_recognizer(model), cost=0.4, max_load=0.8) as server:
+        with ThreadPoolExecutor(6) as pool:
+            heard = []
+            for count in range(1, 7):
+                heard.append(pool.submit(server.converse, [spoken("go", 150)]))
+                wait_until(lambda count=count: len(server.service._quick.ahead) == count)
+            model.release.set()
+        assert [texts(each.result()) for each in heard] == [["go"]] * 6
+
+
+def test_a_fault_in_the_model_fails_its_batch_and_the_server_goes_on(caplog):
+    model = Watched(lambda samples: 1 / 0)
+    with serving(tone_recognizer(model)) as server:
+        assert server.converse([CHUNK])[-1]["code"] == "server_error"
+        model.holds = lambda samples: False
+        assert texts(server.converse([CHUNK])) == ["go"]
+    assert "ZeroDivisionError" in caplog.text
+
+
+@given(st.floats(0.001, 0.1), st.floats(0.1, 10))
+def test_admission_by_load_settles_at_its_target_from_any_first_guess(cost, error):
+    now, streams = 0.0, 0
+    load = Load(error * cost, lambda: now)
+    for _ in range(2000):
+        streams = max(int(0.8 / load.cost), 2)
+        busy = min(streams * cost, 1) * 0.1
+        now += 0.1
+        load.record(busy, busy / cost)
+    assert streams == pytest.approx(0.8 / cost, rel=0.02, abs=1.01)
+    now += 600
+    assert load.cost == pytest.approx(error * cost)
