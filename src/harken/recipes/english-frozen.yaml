@@ -8,10 +8,10 @@ pretrained:
   dropout: 0.1
   mask_share: 0.03
 train:
-  max_epochs: 7
+  max_epochs: 5
   batch_seconds: 60
   final_learning_rate: 1.2e-3
   freeze_share: 1
   weight_decay: 0.1
-  validations: 7
+  validations: 5
   average: 1
