@@ -31,6 +31,7 @@ def encode_blocks(
             if not ended and source.frames <= context.chunk:
                 return
             yield from encode(backend, [source], context)
+            source.restart(context.left)
 
     for samples in blocks:
         source.append(samples)

@@ -84,6 +84,11 @@ class EncoderInput:
         self._samples -= used
         return taken
 
+    def restart(self, kept: int) -> None:
+        """Absolute positions count again from `kept` frames ago, and nothing earlier is seen."""
+        if self._spec.restarts:
+            self.seen = min(self.seen, kept)
+
     def release(self) -> None:
         self._pieces, self._samples, self.caches = [], 0, ()
 

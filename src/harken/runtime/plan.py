@@ -68,7 +68,9 @@ class Plan(NamedTuple):
             endpoints = Endpoints(math.inf, given or round(BLIND_SEGMENT_SECONDS * second), 0)
         else:
             longest = given or min(max(2 * spec.utterance_frames, least), most)
-            endpoints = Endpoints(pause, longest, min(pause, SHRINKING_PAUSE_SECONDS * second))
+            shrinking = min(pause, SHRINKING_PAUSE_SECONDS * second)
+            # Where a cut costs the left context, the pause shrinks only in the last sixth.
+            endpoints = Endpoints(pause, longest, 3 * pause if encoder.restarts else shrinking)
         context = Context(max(frames(chunk_ms), 1), frames(options.left_context_ms))
         # A chunk more, so that the one which holds the endpoint is filled.
         return cls(context, endpoints, piece, hold + min(chunk_ms / 1000, 1), options.vad)

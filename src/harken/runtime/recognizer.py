@@ -98,6 +98,8 @@ class Recognizer:
         for context, batch in ready:
             frames = encode(self.backend, [piece.input for piece in batch], context)
             self._search.advance([piece.transcript for piece in batch], frames)
+            for piece in batch:
+                piece.input.restart(piece.transcript.segment_frames)
             self._finish_drained(batch)
         progressed = self._finish_drained(pieces) or bool(ready)
         closed = [draft for stream in streams for draft in stream.drafts()] if progressed else []
