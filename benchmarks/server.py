@@ -80,7 +80,7 @@ def memory(process: psutil.Process, traffic: Traffic, streams: int, minutes: flo
     with ThreadPoolExecutor() as pool:
         kinds = [replace(traffic, utterance_seconds=s) for s in UTTERANCE_SECONDS.values()]
         loads = [pool.submit(run_load, kind, max(streams // 3, 1)) for kind in kinds]
-        dropping = pool.submit(drop_connections, traffic, round(1000 * minutes / 30), 60 * minutes)
+        dropping = pool.submit(drop_connections, traffic, 1000, 60 * minutes)
         time.sleep(traffic.ramp_seconds)
         for _ in range(120):
             time.sleep(traffic.seconds / 120)

@@ -92,6 +92,9 @@ def test_a_silent_client_is_told_and_let_go():
                 for frame in frames:
                     socket.send(frame)
                 assert replies(socket)[-1]["message"] == "nothing came for 0.3 s"
+        with sockets.create_connection(("127.0.0.1", server.port), PATIENCE) as plain:
+            plain.sendall(b"GET / HT")
+            assert plain.recv(1) == b""
 
 
 def test_frames_and_waiting_audio_have_limits():

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import openai
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from serving import END, MODEL, PATIENCE, receive, replies, serving, spoken, texts, wait_until
 from tones import RATE, ToneModel, tone_recognizer
 
+import harken
 from harken.server.load import Load
 from harken.server.scheduler import Scheduler
 from harken.server.session import Session
@@ -133,6 +135,18 @@ def test_clients_that_send_recordings_take_no_live_place():
         assert [texts(each.result()) for each in heard] == [["go"]] * 6
 
 
+def test_work_that_outlasts_a_shutdown_is_refused():
+    model = Watched(lambda samples: True)
+    with (
+        ThreadPoolExecutor() as pool,
+        serving(tone_recognizer(model), shutdown_seconds=0) as server,
+    ):
+        held = pool.submit(server.converse, [CHUNK])
+        held.add_done_callback(lambda _: model.release.set())
+        assert model.entered.wait(PATIENCE)
+    assert held.result()[-1]["message"] == "the server is shutting down"
+
+
 def test_a_fault_in_the_model_fails_its_batch_and_the_server_goes_on(caplog):
     model = Watched(lambda samples: 1 / 0)
     with serving(tone_recognizer(model)) as server:
@@ -154,3 +168,15 @@ def test_admission_by_load_settles_at_its_target_from_any_first_guess(cost, erro
     assert streams == pytest.approx(0.8 / cost, rel=0.02, abs=1.01)
     now += 600
     assert load.cost == pytest.approx(error * cost)
+
+
+@pytest.mark.parametrize("vad", [False, True])
+def test_the_quick_partial_text_is_the_open_segments(speech, vad):
+    recognizer = harken.load(threads=1, method="ctc-greedy", vad=vad)
+    stream, samples, seen = recognizer.open_stream(), speech[0][0], set()
+    for packet in np.array_split(samples, 12):
+        stream.accept(packet, 16000)
+        assert stream.ready == recognizer.step([stream])
+        assert stream.partial_text() == (stream.partial().text if stream.partial() else "")
+        seen.add(stream.partial_text())
+    assert len(seen) > 2

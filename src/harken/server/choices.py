@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from pydantic import ConfigDict, Field
 
+from harken.runtime.checks import languages_of
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.search_options import FILE_OPTIONS, Method
 from harken.runtime.stream import Stream
@@ -48,8 +49,10 @@ class Opener:
     def _open(self, choices: Choices, live: bool) -> tuple[Recognizer, Stream]:
         recognizer = self._recognizer
         method = None if choices.method == recognizer.method else choices.method
-        if method or choices.language:
-            recognizer = self._variant(method, choices.language)
+        is_only_one = (choices.language,) == languages_of(recognizer.backend)
+        language = None if is_only_one else choices.language
+        if method or language:
+            recognizer = self._variant(method, language)
         stream = recognizer.open_stream(
             choices.speaker,
             choices.hotwords or None,

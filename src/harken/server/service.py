@@ -26,6 +26,7 @@ LONGEST_QUICK_CHUNK_SECONDS, SLOW_BATCH_SIZE = 2.0, 4
 # Uploads fill the worker up to this load, and always get a little.
 FULL_LOAD, LEAST_UPLOAD_SHARE = 0.9, 0.05
 FEWEST_STREAMS = 2
+SHUTTING_DOWN = "the server is shutting down"
 # A place is soon free again if it was taken by a client that then sent a whole recording.
 ADMISSION_TRIES, POLL_SECONDS = 8, 0.05
 
@@ -39,6 +40,8 @@ class Service:
         self.connections = self.uploads = 0
         self.draining = False
         self.live: dict[Session, ClientAudio] = {}
+        self._uploaded: set[Session] = set()
+        self._next_start = 0.0
         self._streams = 0
         """The live ones, and those that have a place and are being opened."""
         self._opener = Opener(recognizer, limits.max_hotwords)
@@ -77,6 +80,7 @@ class Service:
         await self._wait_for_place()
         self._streams += 1
         try:
+            await self._stagger()
             session = Session(*await self._opener.open(choices, live=True), audio)
             scheduler = self._scheduler_for(session)
             self.metrics.requests.labels("stream").inc()
@@ -105,11 +109,13 @@ class Service:
     ) -> AsyncIterator[Session]:
         session = Session(*await self._opener.open(choices, live=False), audio)
         self.metrics.requests.labels("upload").inc()
+        self._uploaded.add(session)
         self._files.offer(session)
         try:
             yield session
         finally:
             self._files.drop(session)
+            self._uploaded.remove(session)
 
     def check_buffers(self) -> None:
         most = self.limits.max_buffered_mb
@@ -125,10 +131,23 @@ class Service:
                 self._scheduler_for(session).offer(session)
             await asyncio.sleep(POLL_SECONDS)
 
+    def give_up(self) -> bool:
+        """Fail the sessions that are left. False if there are none."""
+        for session in (left := [*self.live, *self._uploaded]):
+            session.updates.put_nowait(session.failure("busy", SHUTTING_DOWN))
+        return bool(left)
+
+    async def _stagger(self) -> None:
+        """Streams that began together would have all their chunks, and their ends, due at once."""
+        now, period = time.monotonic(), LIVE_CHUNK_MS / 1000
+        wait = min(max(self._next_start - now, 0), period)
+        self._next_start = now + wait + period / self.capacity
+        await asyncio.sleep(wait)
+
     async def _wait_for_place(self) -> None:
         for _ in range(ADMISSION_TRIES):
             if self.draining:
-                raise Refusal("busy", "the server is shutting down")
+                raise Refusal("busy", SHUTTING_DOWN)
             if self._paced_streams() < self.capacity:
                 return
             await asyncio.sleep(POLL_SECONDS)

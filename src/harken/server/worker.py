@@ -6,11 +6,13 @@ import logging
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from harken.runtime.recognizer import Recognizer
 from harken.server.app import make_app
@@ -21,6 +23,7 @@ from harken.server.warming import first_cost
 
 # A step gives up the interpreter's lock many times, and must soon get it back from an upload.
 SWITCH_SECONDS = 0.001
+TICKS_A_SECOND = 10
 NEW_OBJECTS_PER_COLLECTION = 10_000
 
 
@@ -36,6 +39,7 @@ class Worker(uvicorn.Server):
     def __init__(self, service: Service, access: Access, on_ready: Callable[[], None]) -> None:
         config = uvicorn.Config(
             make_app(service, access),
+            http="h11",
             ws="websockets-sansio",
             ws_max_size=round(service.limits.max_frame_mb * MEGABYTE),
             ws_per_message_deflate=False,  # Audio barely shrinks.
@@ -50,6 +54,7 @@ class Worker(uvicorn.Server):
         )
         super().__init__(config)
         self.service, self._on_ready = service, on_ready
+        self._mute_since: dict[object, float] = {}
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -58,6 +63,8 @@ class Worker(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self.service.publish()
+        if counter % TICKS_A_SECOND == 0:
+            self._close_mute_connections()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -69,7 +76,21 @@ class Worker(uvicorn.Server):
                 while not (draining.done() or self.force_exit):
                     await asyncio.sleep(POLL_SECONDS)
         draining.cancel()
+        if self.service.give_up():
+            await asyncio.sleep(2 * POLL_SECONDS)  # For their clients to be told.
         await super().shutdown(sockets)
+
+    def _close_mute_connections(self) -> None:
+        """uvicorn waits for ever for a request that has not begun, or whose head is half there."""
+        now, earlier, self._mute_since = time.monotonic(), self._mute_since, {}
+        for connection in self.server_state.connections:
+            if not isinstance(connection, H11Protocol):
+                continue
+            if not connection.cycle or connection.cycle.response_complete:
+                since = earlier.get(key := (connection, connection.cycle), now)
+                self._mute_since[key] = since
+                if now - since > self.service.limits.idle_seconds:
+                    connection.shutdown()
 
 
 def prepare(job: Job) -> Service:
