@@ -22,8 +22,8 @@ KEPT_IN_FP32 = ("model.features.", "model.normaliser.")
 MIN_WEIGHTS = 1024
 # A product over fewer numbers gains nothing.
 MIN_INPUTS = 16
-# SiLU and GELU are never below minus this.
-GATED_DIP = 0.279
+# SiLU is never below minus this, so its largest value needs no pass to take magnitudes.
+SILU_DIP = 0.279
 
 
 class RowScaled(NamedTuple):
@@ -73,6 +73,14 @@ def _weight(value: ir.Value | None) -> NDArray[Any] | None:
     return weight if is_matrix and weight.size >= MIN_WEIGHTS else None
 
 
+def _is_silu(value: ir.Value) -> bool:
+    if not (product := value.producer()) or product.op_type != "Mul":
+        return False
+    x, gate = product.inputs
+    sigmoid = gate.producer() if gate else None
+    return sigmoid is not None and sigmoid.op_type == "Sigmoid" and sigmoid.inputs[0] is x
+
+
 class _Rewriter:
     def __init__(self, graph: ir.Graph) -> None:
         self._graph = graph
@@ -110,10 +118,11 @@ class _Rewriter:
             x, earlier_scales = self._unscaled.get(before, (before, None))
             magnitudes, zero, limit = x, np.uint8(0), 255
         else:
-            magnitudes, zero, limit = self._op("Abs", x), np.uint8(128), 127
+            magnitudes, zero, limit = x if _is_silu(x) else self._op("Abs", x), np.uint8(128), 127
+        least = SILU_DIP / limit if zero and magnitudes is x else SMALLEST_SCALE
         largest = self._op("ReduceMax", magnitudes, np.array([-1]))
         scales = self._op("Mul", largest, np.float32(1 / limit))
-        scales = self._op("Clip", scales, np.float32(SMALLEST_SCALE))
+        scales = self._op("Clip", scales, np.float32(least))
         zeros = [self._op("Expand", zero, self._op("Shape", scales))] if zero else []
         rows = self._op("QuantizeLinear", x, scales, *zeros, axis=-1, block_size=width)
         if earlier_scales is not None:

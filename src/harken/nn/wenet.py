@@ -11,6 +11,9 @@ from harken.nn.layers import ACTIVATIONS, Activation, CausalConvolution
 from harken.nn.subsampling import Front
 from harken.settings import Settings
 
+# So few at a time keep the first convolution's output in the CPU's cache.
+BAND_BINS = 2
+
 
 class WenetLayout(Settings):
     """`harken import-wenet` fills it in."""
@@ -24,19 +27,28 @@ class WenetLayout(Settings):
 class WideSubsampling(Front):
     """Convolutions as wide as the encoder, as matrix products, which int8 can take."""
 
+    picks: Tensor
+    constant: Tensor
+
     def __init__(self, bins: int, width: int, factor: int) -> None:
         super().__init__(bins, factor)
         first, *others = (kernel**2 for kernel, _ in self.layout)
         # Its bias is the weight of a constant input, which saves a pass over the largest tensor.
         self.first = nn.Linear(first + 1, width, bias=False)
+        picks, side = torch.eye(first + 1), self.layout[0][0]
+        self.register_buffer("picks", picks[:, :-1].view(-1, 1, side, side).clone(), False)
+        self.register_buffer("constant", picks[-1].clone(), False)
         self.others = nn.ModuleList(nn.Linear(area * width, width) for area in others)
         self.project = nn.Linear(self.bins * width, width)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        patches = functional.pad(_patches(features[..., None], *self.layout[0]), (0, 1), value=1.0)
+        stride = self.layout[0][1]
+        patches = functional.conv2d(features[:, None], self.picks, self.constant, stride)
+        patches = patches.permute(0, 2, 3, 1)  # (batch, time, bins, kernel * kernel + 1)
         # Gathering for the second convolution is cheapest now, while each place has few numbers.
         x = _patches(patches, *self.layout[1]).unflatten(3, (-1, patches.shape[3]))
-        x = self.others[0](self.first(x).flatten(3).relu())  # (batch, time, bins, width)
+        bands = [self.others[0](self.first(b).flatten(3).relu()) for b in x.split(BAND_BINS, 2)]
+        x = torch.cat(bands, dim=2)  # (batch, time, bins, width)
         for layer, (kernel, stride) in zip(list(self.others)[1:], self.layout[2:], strict=True):
             x = layer(_patches(x, kernel, stride).relu())
         return self.project(x.flatten(2).relu()), self.frames_in(lengths)

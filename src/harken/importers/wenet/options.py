@@ -197,6 +197,6 @@ def _refusal(error: ValidationError) -> str:
         return "it holds no settings"
     if problem["type"] == "missing":
         return f"{key} is missing"
-    wanted = problem["msg"].replace("Input should be", "; Harken takes")
+    wanted = problem["msg"].replace("Input should", "; it must")
     known = wanted.startswith(";") and problem["type"] != "none_required"
     return f"{key}={reprlib.repr(problem['input'])} is not supported{wanted if known else ''}"
