@@ -66,12 +66,13 @@ def trial(process: psutil.Process, traffic: Traffic, streams: int) -> Outcome:
 
 def drop_connections(traffic: Traffic, count: int, seconds: float) -> None:
     """Each sends a second of speech, and then vanishes."""
-    for _ in range(count):
+    began = time.monotonic()
+    for number in range(1, count + 1):
         with suppress(ConnectionClosed, OSError), connect(traffic.url, proxy=None) as client:
             client.send(json.dumps({"signal": "start"}))
             client.recv()
             client.send(traffic.recordings[0][:32_000])
-            time.sleep(seconds / count)
+            time.sleep(max(began + seconds * number / count - time.monotonic(), 0))
             client.socket.shutdown(SHUT_RDWR)
 
 
