@@ -157,7 +157,7 @@ def test_the_exported_encoder_agrees_and_its_front_end_is_int8(tmp_path, samples
     assert np.linalg.norm(alone - expected) < 0.05 * np.linalg.norm(expected)
     np.testing.assert_allclose(streamed(int8, recordings, 16)[0], alone, atol=1e-5)
     weights = [value.const_value.numpy() for value in graph.graph.initializers.values()]
-    assert [w.dtype for w in weights if w.shape == (9 * 32, 32)] == [np.int8]
+    assert {w.dtype.name for w in weights if w.shape == (9 * 32, 32)} == {"int8"}
 
 
 @pytest.mark.parametrize("recipe", ["run/finetune.yaml", "demo"])

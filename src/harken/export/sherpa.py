@@ -87,7 +87,8 @@ def _context(run: Run, chunk_ms: int | None, left_ms: int | None) -> Context:
 
 
 def _graphs(run: Run, context: Context) -> dict[str, SherpaGraph]:
-    encoder, graphs = ChunkEncoder(run, context), {}
+    encoder = ChunkEncoder(run, context)
+    graphs: dict[str, SherpaGraph] = {}
     for head in run.model.heads.values():
         if isinstance(head, CtcHead):
             graphs |= ctc_graphs(encoder, head)

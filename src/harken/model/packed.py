@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from harken.bundle import FORMAT_VERSION, WEIGHTS_FILE
@@ -25,7 +26,7 @@ class PackedWeight(Settings):
 
     def read(self, data: bytes) -> Tensor:
         kind = np.float32 if self.scales is None else np.int8
-        values = np.frombuffer(data, kind, math.prod(self.shape), self.offset)
+        values: NDArray[Any] = np.frombuffer(data, kind, math.prod(self.shape), self.offset)
         weight = values.reshape(self.shape, order="F" if self.transposed else "C")
         if self.scales is not None:
             weight = weight * np.frombuffer(data, np.float32, len(weight), self.scales)[:, None]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.nn.attention import attend, split_heads
+from harken.nn.attention import SelfAttention, attend, split_heads
 from harken.nn.layers import ACTIVATIONS, Activation, CausalConvolution
 from harken.nn.subsampling import Front
 from harken.settings import Settings
@@ -65,7 +65,7 @@ def _patches(maps: Tensor, kernel: int, stride: int) -> Tensor:
     return rows.transpose(2, 3).flatten(3)
 
 
-class KeyedAttention(nn.Module):
+class KeyedAttention(SelfAttention):
     """WeNet's `rel_pos` attention, which has no relative shift: (q + u)k + (q + v)p.
 
     That is (q + u)(k + p) + (v - u)p. So each key takes in its position once, before it is
@@ -73,15 +73,12 @@ class KeyedAttention(nn.Module):
     """
 
     def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.head_width, self.key_width = width // heads, width // heads + 1
-        self.sizes = [width + heads, width + heads, width]
-        self.norm = nn.LayerNorm(width)
+        super().__init__(width, heads)
+        self.key_width, self.sizes = self.head_width + 1, [width + heads, width + heads, width]
         self.project = nn.Linear(width, sum(self.sizes))
         self.position = nn.Linear(width, width + heads, bias=False)
-        self.output = nn.Linear(width, width)
 
-    def forward(
+    def forward(  # type: ignore[override]
         self, x: Tensor, bias: Tensor | None, positions: Tensor, *past: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         queries, keys, values = self.project(self.norm(x)).split(self.sizes, dim=2)

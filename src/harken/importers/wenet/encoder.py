@@ -33,11 +33,11 @@ def fill_encoder(encoder: Encoder, weights: Weights) -> None:
     weights.fill(encoder.norm, "after_norm")
 
 
-def fill_self_attention(layer: SelfAttention | KeyedAttention, weights: Weights, norm: str) -> None:
+def fill_self_attention(layer: SelfAttention, weights: Weights, norm: str) -> None:
     weights.fill(layer.norm, norm)
     own = weights.under("self_attn")
     own.fill(layer.output, "linear_out")
-    if isinstance(layer, SelfAttention):
+    if not isinstance(layer, KeyedAttention):
         own.fill(layer.project, "linear_q", "linear_k", "linear_v")
         return
     content, place = own["pos_bias_u"], own["pos_bias_v"]  # (heads, head_width)

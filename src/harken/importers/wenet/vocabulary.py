@@ -84,7 +84,7 @@ def _kind(options: Options, symbols: Sequence[str]) -> Kind:
 
 
 def _read_pieces(folder: Path, named: str | None, symbols: Sequence[str]) -> bytes:
-    found = sorted(folder.glob("*model"))
+    found = list(filter(Path.is_file, folder.glob("*model")))
     if not (path := _find(folder, named) or (found[0] if len(found) == 1 else None)):
         raise HarkenError(
             f"{folder}: the units are subwords, so it must hold one SentencePiece file, *.model"
