@@ -24,7 +24,7 @@ import torch
 from live_load import PACKET, RATE, Load, cpu_name, live_load, medians, speech, untrained_run
 from streaming import AISHELL_UNITS
 from wenet_checkpoints import aishell_options, filter_banks, new_checkpoint
-from wenet_import import small_options
+from wenet_small import small_options
 
 from harken.export.exporter import write_precisions
 from harken.importers.wenet import load_wenet

@@ -24,7 +24,7 @@ HEADS = {
 
 def transcribe(recognizer: OnlineRecognizer, samples: np.ndarray, rate: int) -> str:
     stream = recognizer.create_stream()
-    stream.accept_waveform(rate, np.pad(samples, (0, round(SILENCE_SECONDS * rate))))
+    stream.accept_waveform(rate, samples)
     stream.input_finished()
     while recognizer.is_ready(stream):
         recognizer.decode_stream(stream)
@@ -41,7 +41,8 @@ def main() -> None:
     run, utterances = Run.load(arguments.run), read_split(arguments.data, "test")
     features, normalised = run.model.config.features, run.units.normaliser
     rate = features.sample_rate
-    audio = [utterance.clip.read(rate) for utterance in utterances]
+    # sherpa-onnx needs the silence. Both get it, since it can change a last word.
+    audio = [np.pad(u.clip.read(rate), (0, round(SILENCE_SECONDS * rate))) for u in utterances]
 
     def wer(texts) -> float:
         counts = ErrorCounts()
@@ -60,7 +61,8 @@ def main() -> None:
                 continue
             if not (kept / method).exists():
                 export_for(method, run, kept / method)
-            context = {"chunk_ms": CHUNK_MS, "left_context_ms": LEFT_CONTEXT_MS, "vad": False}
+            context = {"chunk_ms": CHUNK_MS, "left_context_ms": LEFT_CONTEXT_MS}
+            context |= {"vad": False, "endpoint_ms": 60_000}  # sherpa-onnx's are off too.
             ours = harken.load(kept / method, method=method, threads=1, **context)
             paths = map(str, [kept / "sherpa" / TOKENS_FILE, *files])
             theirs = load(*paths, num_threads=1, sample_rate=rate, feature_dim=features.mel_bins)

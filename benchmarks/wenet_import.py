@@ -11,14 +11,13 @@ import argparse
 import itertools
 import random
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from live_load import speech
-from torch.nn.utils.rnn import pad_sequence
-from wenet_checkpoints import aishell_options, filter_banks, load_checkpoint, new_checkpoint
+from wenet_checkpoints import filter_banks, load_checkpoint, new_checkpoint
+from wenet_small import BINS, RATE, small_options, train
 
 from harken.corpora import read_split
 from harken.importers.wenet import load_wenet
@@ -29,17 +28,14 @@ from harken.nn.masks import UNLIMITED, Chunking
 from harken.runtime.encoding import Context, EncoderInput, encode
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
-from harken.training.optimizers import Muon
 
-RATE, BINS, CHUNK, BATCH = 16000, 40, 16, 16
+CHUNK = 16
 METHODS = {
     "ctc-greedy": "ctc_greedy_search",
     "ctc-beam": "ctc_prefix_beam_search",
     "rescore": "attention_rescoring",
     "attention": "attention",
 }
-ENCODER = {"output_size": 64, "attention_heads": 2, "linear_units": 128, "num_blocks": 3}
-DECODER = {"attention_heads": 2, "linear_units": 128, "num_blocks": 1, "r_num_blocks": 1}
 RNNT = "examples/aishell/rnnt/conf/conformer_u2pp_rnnt.yaml"
 JOINT = {"enc_output_size": 64, "pred_output_size": 64, "join_dim": 64}
 PREDICTOR = {"embed_size": 64, "output_size": 64}
@@ -80,12 +76,6 @@ VARIANTS = {
         "predictor_conf": STATELESS,
     },
 }
-
-
-def small_options(checkout: Path, **changes) -> dict:
-    for name, sizes in (("encoder_conf", ENCODER), ("decoder_conf", DECODER)):
-        changes[name] = sizes | changes.get(name, {})
-    return aishell_options(checkout, **changes)
 
 
 class Pair:
@@ -184,60 +174,6 @@ def compare_variants(checkout: Path, scratch: Path) -> None:
             f"| {name} | {gaps[0][0]:.0e} | {streamed} | {max(gap[1] for gap in gaps):.0e} "
             f"| {pair.head_gap():.0e} | {same} of {len(texts)} |"
         )
-
-
-def train(checkout: Path, folder: Path, an4: Path, minutes: float) -> None:
-    utterances = read_split(an4, "train")
-    words = sorted({word for utterance in utterances for word in utterance.txt.split()})
-    examples = [
-        (
-            filter_banks(u.clip.read(RATE), BINS),
-            torch.tensor([3 + words.index(w) for w in u.txt.split()]),
-        )
-        for u in utterances
-    ]
-    calm = {"dropout_rate": 0.0, "positional_dropout_rate": 0.0}
-    options = small_options(
-        checkout,
-        encoder_conf=calm | {"attention_dropout_rate": 0.0},
-        tokenizer_conf={"split_with_space": True},
-        model_conf={"ctc_weight": 0.6},
-    )
-    frames = torch.cat([features for features, _ in examples])
-    model = new_checkpoint(checkout, folder, options, words, frames).train()
-    hidden = [w for name, w in model.named_parameters() if "coders" in name and w.ndim == 2]
-    others = [weight for weight in model.parameters() if weight not in set(hidden)]
-    muon = Muon([{"params": [weight]} for weight in hidden], 0.1, torch.float32)
-    optimizers, started = [torch.optim.AdamW(others, fused=True), muon], time.process_time()
-    for step, batch in enumerate(_batches(examples), start=1):
-        if (left := 1 - (time.process_time() - started) / (60 * minutes)) <= 0:
-            break
-        loss = model(batch, torch.device("cpu"))["loss"]
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), options["grad_clip"])
-        for optimizer in optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = 5e-3 * min(step / 60, 1.5 * left, 1)
-            optimizer.step()
-            optimizer.zero_grad()
-        if step % 200 == 0:
-            print(f"step {step}: loss {loss.item():.2f}", flush=True)
-    torch.save(model.state_dict(), folder / "final.pt")
-
-
-def _batches(examples: list):
-    while True:
-        examples.sort(key=lambda pair: len(pair[0]) * random.uniform(0.9, 1.1))
-        for first in random.sample(range(0, len(examples), BATCH), len(examples) // BATCH):
-            features, labels = zip(*examples[first : first + BATCH], strict=True)
-            yield {
-                "feats": pad_sequence(features, True) + torch.randn(len(labels), 1, 1),
-                "feats_lengths": torch.tensor(list(map(len, features))),
-                "target": pad_sequence(labels, True, -1),
-                "target_lengths": torch.tensor(list(map(len, labels))),
-                "langs": None,
-                "tasks": None,
-            }
 
 
 def wer(references: list[str], texts: list[str]) -> float:
