@@ -42,9 +42,9 @@ class Library:
         found = self._processor.feature_extractor(samples, sampling_rate=RATE, return_tensors="pt")
         return found[self._model.main_input_name]
 
-    def frames(self, samples):
+    def frames(self, samples, dtype=torch.float32):
         encoder = self._model.model.encoder if self.is_whisper else self._model.wav2vec2
-        return encoder(self._inputs(samples)).last_hidden_state[0].numpy()
+        return encoder.to(dtype)(self._inputs(samples).to(dtype)).last_hidden_state[0].numpy()
 
     def __call__(self, samples) -> str:
         if not self.is_whisper:
@@ -67,14 +67,18 @@ def faster_whisper(name: str, language: str, folder: Path):
 
 def parity(name: str, library: Library, options: dict, audio: list, folder: Path) -> None:
     write_precisions(load_pretrained(Path(name)), {"fp32": folder})
-    recognizer, furthest, same = harken.load(folder, **options), 0.0, 0
+    recognizer, distances, same = harken.load(folder, **options), [], 0
     for samples in audio:
         difference = encode_whole(recognizer.backend, samples) - library.frames(samples)
-        furthest = max(furthest, np.abs(difference).max())
+        distances.append(np.abs(difference).max())
         same += recognizer.transcribe(samples, RATE).text == library(samples)
-    print(
-        f"encoder outputs differ by at most {furthest:.1e}; {same} of {len(audio)} texts are equal"
-    )
+    print(f"{same} of {len(audio)} texts are equal")
+    print(f"encoder outputs differ by {np.median(distances):.1e} (median) to {max(distances):.1e}")
+    worst = audio[np.argmax(distances)]
+    rounded = {"library": library.frames(worst), "Harken": encode_whole(recognizer.backend, worst)}
+    exact = library.frames(worst, torch.float64)
+    for system, frames in rounded.items():
+        print(f"there, {system} is {np.abs(frames - exact).max():.1e} from the library in fp64")
 
 
 def race(systems: dict, audio: list, references: list[str]) -> None:
