@@ -11,9 +11,10 @@ MERGED = [b" t", b"he", b" the", "\u4e2d".encode()[:2], "\u4e2d".encode()]
 CONTROLS = ("translate", "transcribe", "nospeech", "notimestamps")
 
 
-def _roughen(model):
+def _roughened(model_type, config):
     """Fresh norms and biases are ones and zeros, which would hide a mix-up."""
     torch.manual_seed(0)
+    model = model_type(config)
     for weight in model.parameters():
         size = 0.1 if weight.ndim == 1 else weight[0].numel() ** -0.5
         weight.data += size * torch.randn_like(weight)
@@ -37,7 +38,9 @@ def save_whisper(folder, multilingual=True, tied=True):
         **{f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()},
         **ends,
     )
-    model = _roughen(transformers.WhisperForConditionalGeneration(config))
+    model = _roughened(transformers.WhisperForConditionalGeneration, config)
+    for layer in model.model.decoder.layers:  # So that the prompt has a say in the text.
+        layer.self_attn.out_proj.weight *= 4
     tasks = {
         "lang_to_id": {f"<|{code}|>": ids[f"<|{code}|>"] for code in LANGUAGES},
         "task_to_id": {task: ids[f"<|{task}|>"] for task in CONTROLS[:2]},
@@ -46,7 +49,8 @@ def save_whisper(folder, multilingual=True, tied=True):
         max_length=24,
         is_multilingual=multilingual,
         no_timestamps_token_id=ids["<|notimestamps|>"],
-        suppress_tokens=[*range(0, end, 3), *range(end + 1, len(ids))],
+        # Bytes that are no letter alone would spell no word, and a segment without one is dropped.
+        suppress_tokens=[*range(0, end, 3), *range(94, 256), *range(end + 1, len(ids))],
         begin_suppress_tokens=[*range(1, end, 3), end],
         **(tasks if multilingual else {}),
         **ends,
@@ -73,7 +77,7 @@ def save_wav2vec2(folder, large=False):
         num_conv_pos_embeddings=16,
         num_conv_pos_embedding_groups=4,
     )
-    model = _roughen(transformers.Wav2Vec2ForCTC(config))
+    model = _roughened(transformers.Wav2Vec2ForCTC, config)
     model.save_pretrained(folder)
     _write(folder / "vocab.json", {name: n for n, name in enumerate([*"AB|CDE", "[UNK]", "[PAD]"])})
     _write(folder / "tokenizer_config.json", {"pad_token": "[PAD]", "unk_token": "[UNK]"})

@@ -92,4 +92,4 @@ def scored_words(text: str) -> list[str]:
 
 
 def _edits(expected: Sequence[str], heard: Sequence[str]) -> Counter[str]:
-    return Counter(kind for kind, _, _ in Levenshtein.editops(expected, heard).as_list())
+    return Counter(edit[0] for edit in Levenshtein.editops(expected, heard).as_list())

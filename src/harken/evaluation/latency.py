@@ -68,7 +68,7 @@ def live_chunk(recognizer: Recognizer) -> int:
 
 
 def live_sample(evaluation: Evaluation, count: int) -> list[Utterance]:
-    usable = np.flatnonzero(evaluation.seconds <= LONGEST_SECONDS)
+    usable = np.flatnonzero(evaluation.seconds <= LONGEST_SECONDS).tolist()
     return evenly_spaced([evaluation.utterances[row] for row in usable], count)
 
 

@@ -97,7 +97,7 @@ def scope(assessment: Assessment) -> str:
 def verdict(assessment: Assessment) -> str:
     if (difference := assessment.difference) is None:
         return ""
-    better, worse = LETTERS if difference.points > 0 else LETTERS[::-1]
+    better, worse = sorted(LETTERS, reverse=difference.points <= 0)
     finding = "A and B do not differ significantly"
     if difference.significant:
         finding = f"{better} is significantly better than {worse}"

@@ -29,8 +29,8 @@ class StackedEncoder(nn.Module):
         self._averaged, self._joined = (self.ratio, 1) if self.streams else (1, self.ratio)
         # The last layer serves the task that it was trained for. An earlier one keeps more sound.
         self._taps = sorted({round(2 * config.layers / 3) - 1, config.layers - 1})
-        inputs = self._joined * len(self._taps) * config.width
-        self.top = Encoder(top.model_copy(update={"subsampling": 1}), inputs)
+        self.tapped_width = self._joined * len(self._taps) * config.width
+        self.top = Encoder(top.model_copy(update={"subsampling": 1}), self.tapped_width)
         self.stride = self.ratio * front.stride
         self.window = front.window + self.stride - front.stride
         own = [cache for block in self.loaded.layers for cache in block.caches if self.streams]

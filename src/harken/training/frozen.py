@@ -38,7 +38,7 @@ class FrozenOutputs:
     def __call__(self, loaded: Loaded, plan: BatchPlan) -> Batch:
         whole = self._model.config.chunks.draw(0).size == UNLIMITED or not self._spec.streams
         context = (UNLIMITED, UNLIMITED) if whole else self._live
-        silence = torch.zeros(FRAME_MULTIPLE, self._encoder.top.front.project.in_features).half()
+        silence = torch.zeros(FRAME_MULTIPLE, self._encoder.tapped_width).half()
         rows = []
         for pieces in plan.rows:
             readable = (piece for piece in pieces if piece.example.key not in loaded.unreadable)

@@ -53,7 +53,8 @@ def _searches(axes: Axes, sweep: Sweep) -> None:
     def point(trial: Trial) -> tuple[float, float]:
         return 1000 * trial.cpu_seconds / max(sweep.first.audio_seconds, 1e-3), trial.wer
 
-    axes.scatter(*zip(*map(point, sweep.trials), strict=True), s=12, color="silver", label="tried")
+    costs, rates = zip(*map(point, sweep.trials), strict=True)
+    axes.scatter(costs, rates, s=12, color="silver", label="tried")
     beams = {t.options.beam: t for t in sweep.trials if t.differs_only_in("beam", sweep.chosen)}
     if len(beams) > 1:
         _line(axes, {str(beam): point(beams[beam]) for beam in sorted(beams)}, "beam")
