@@ -15,6 +15,7 @@ from harken.data.dataset import SpeechDataset
 from harken.errors import HarkenError, Interrupted
 from harken.export.exporter import write_precisions
 from harken.model.run import Run
+from harken.model.speech_model import SpeechModel
 from harken.model.torch_backend import TorchBackend
 from harken.nn.stacked import StackedEncoder
 from harken.runtime.encoding import Context, EncoderInput, encode
@@ -63,8 +64,43 @@ def masked(backend, samples, context):
     return backend.run("encoder", *inputs)[0][0]
 
 
+def rebuilt(folder, **pretrained):
+    """The run with other settings for Whisper's blocks, and as many of its weights as fit."""
+    run = Run.load(folder)
+    config, weights = run.model.config, run.model.state_dict()
+    changes = {"pretrained": config.pretrained.model_copy(update=pretrained)}
+    run.model = SpeechModel(config.model_copy(update=changes), len(run.units)).eval()
+    ours = run.model.state_dict()
+    fitting = {key: weights[key] for key in ours if ours[key].shape == weights[key].shape}
+    run.model.load_state_dict(fitting, strict=False)
+    return run
+
+
+def test_a_chunk_hears_its_look_ahead_and_no_more(tuned, speech):
+    backend, context = TorchBackend(Run.load(tuned)), Context(16, 64)
+    spec, samples = backend.spec.encoder, np.resize(speech[0][0], 48000)
+    assert spec.look_ahead == TorchBackend(rebuilt(tuned, ahead=0)).spec.encoder.look_ahead + 2560
+    first, end = streamed(backend, samples, context)[:16], 16 * spec.stride + spec.look_ahead
+    samples[end:] += 0.5
+    np.testing.assert_array_equal(streamed(backend, samples, context)[:16], first)
+    samples[end - spec.stride :] *= 30
+    assert np.abs(streamed(backend, samples, context)[:16] - first).max() > 1e-3
+
+
+def test_the_look_ahead_leaves_no_trace_in_the_cache(tuned, speech):
+    samples, caches = np.resize(speech[0][0], 48000), []
+    for ahead in (0, 4):
+        backend = TorchBackend(rebuilt(tuned, ahead=ahead))
+        source = EncoderInput(backend.spec.encoder)
+        source.append(samples)
+        for _ in range(3):
+            encode(backend, [source], Context(16, 64))
+        caches.append(source.caches[0][:, -48:])  # The first block's keys need no context.
+    np.testing.assert_allclose(*caches, atol=1e-4)
+
+
 def test_a_tuned_whisper_streams_past_30_s_as_it_is_masked(tuned, speech, tmp_path):
-    run = Run.load(tuned)
+    run = rebuilt(tuned, ahead=0)
     write_precisions(run, {"fp32": tmp_path / "fp32"})
     samples, context = np.resize(speech[0][0], 33 * 16000), Context(16, 24)
     expected = masked(TorchBackend(run), samples, context)

@@ -113,13 +113,14 @@ class SpeechModel(nn.Module):
         rate, shift = self.config.features.sample_rate, self.features.shift
         window = (self.encoder.window - 1) * shift + self.features.window
         stride = self.encoder.stride * shift
+        ahead = self.encoder.ahead if isinstance(self.encoder, StackedEncoder) else 0
         return EncoderSpec(
             sample_rate=rate,
             streams=self.encoder.streams and not self.normaliser.by_speaker,
             window=window,
             stride=stride,
             look_ahead=window - stride,
-            tail=rate * self.config.features.tail_ms // 1000,
+            tail=rate * self.config.features.tail_ms // 1000 + ahead * stride,
             caches=self.encoder.caches,
             speakers=self.speakers,
             restarts=self.config.is_from_wenet,

@@ -13,7 +13,7 @@ from harken.settings import Settings
 
 
 class PretrainedConfig(Settings):
-    """`init` fills it in. Only the last four are a recipe's to choose."""
+    """`init` fills it in. Only the last five are a recipe's to choose."""
 
     kind: Literal["whisper", "wav2vec2"] = "whisper"
     width: PositiveInt = 512
@@ -25,6 +25,8 @@ class PretrainedConfig(Settings):
     """Fewer than it has leaves out the last ones."""
     fixed_share: float = Field(0.0, ge=0, lt=1)
     """Of its layers, the lowest ones, which like its front end never learn."""
+    ahead: int = Field(0, ge=0, le=16)
+    """In a stream, the frames past a chunk that Whisper's blocks hear, and hear again later."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Of its outputs' channels."""
     mask_share: float = Field(0.15, ge=0, lt=1)

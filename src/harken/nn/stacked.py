@@ -32,7 +32,8 @@ class StackedEncoder(nn.Module):
         self.tapped_width = self._joined * len(self._taps) * config.width
         self.top = Encoder(top.model_copy(update={"subsampling": 1}), self.tapped_width)
         self.stride = self.ratio * front.stride
-        self.window = front.window + self.stride - front.stride
+        self.ahead = config.ahead if self.streams else 0
+        self.window = front.window + (1 + self.ahead) * self.stride - front.stride
         own = [cache for block in self.loaded.layers for cache in block.caches if self.streams]
         self._own_caches, self.caches = len(own), (*own, *self.top.caches)
 
@@ -44,9 +45,12 @@ class StackedEncoder(nn.Module):
         seen = state.seen
         if self.training and chunking.size < UNLIMITED:  # A stream can be of any age.
             seen = torch.randint_like(seen, POSITIONS)
-        outputs, lengths, caches = self.below(
-            features, lengths, state._replace(seen=seen), chunking
-        )
+        # A mask over many chunks would add up the look-ahead layer by layer, so training has none.
+        heard = chunking if self.training else chunking._replace(size=chunking.size + self.ahead)
+        outputs, lengths, caches = self.below(features, lengths, state._replace(seen=seen), heard)
+        if self.ahead:
+            outputs, lengths = outputs[:, : -self.ahead], (lengths - self.ahead).clamp(min=0)
+            caches = [cache[:, :, : -self.ahead] for cache in caches]
         frames, lengths, state = self.above(outputs, lengths, state, chunking)
         return frames, lengths, state._replace(caches=[*caches, *state.caches])
 

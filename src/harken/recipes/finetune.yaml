@@ -20,6 +20,7 @@ encoder:
   subsampling: 4
 pretrained:
   fixed_share: 0.5
+  ahead: 4
 chunks:
   fewest_frames: 4
 ctc:

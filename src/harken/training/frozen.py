@@ -68,7 +68,7 @@ class FrozenOutputs:
             outputs, lengths, _ = self._encoder.below(
                 features, lengths, state, Chunking.of(*context)
             )
-        kept = outputs[0, : int(lengths[0])].to("cpu", torch.float16)
+        kept = outputs[0, : int(lengths[0]) - self._encoder.ahead].to("cpu", torch.float16)
         if kept.nbytes <= self._room:
             self._kept[key] = kept
             self._room -= kept.nbytes

@@ -28,7 +28,7 @@ from harken.text.normaliser import TextConfig
 from harken.text.units import UnitsConfig
 
 BUILT_IN = Path(__file__).parents[1] / "recipes"
-FREE_OF_WEIGHTS = {"dropout", "tail_ms", "mask_share", "fixed_share"}
+FREE_OF_WEIGHTS = {"ahead", "dropout", "tail_ms", "mask_share", "fixed_share"}
 # These stay text where YAML would see a number or a boolean, as in 2024 or Norwegian's "no".
 TEXT_KEYS = {"init", "augment.noise", "text.language"}
 
