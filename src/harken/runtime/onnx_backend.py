@@ -21,6 +21,8 @@ class OnnxBackend:
         self._options = onnxruntime.SessionOptions()
         self._options.intra_op_num_threads = threads or 0
         self._options.log_severity_level = 4  # Failures arrive as exceptions.
+        # A plan for each shape of input would take one block as large as the whole batch needs.
+        self._options.enable_mem_pattern = False
         # Each graph has its own threads, which must not spin on while the next graph runs.
         self._options.add_session_config_entry("session.force_spinning_stop", "1")
         self._sessions: dict[str, tuple[onnxruntime.InferenceSession, list[str]]] = {}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from operator import itemgetter
 from typing import Generic
 
 from rapidfuzz.distance import Levenshtein
@@ -46,7 +46,8 @@ class Weighed(Generic[State]):
     def _weigh(self, n_best: list[Hypothesis]) -> list[Hypothesis]:
         by_text: dict[str, Hypothesis] = {}
         for hypothesis in n_best:
-            by_text.setdefault(" ".join("".join(self._spell(hypothesis)).split()), hypothesis)
+            spelt = self.units.spellings(map(itemgetter(0), hypothesis.tokens))
+            by_text.setdefault(" ".join("".join(spelt).split()), hypothesis)
         (text, best), *others = by_text.items()
         words = _bare_words(text)
         odds = [1.0] * len(words)
@@ -62,22 +63,13 @@ class Weighed(Generic[State]):
         confidences, clarity = list(probabilities), 1.0
         if self.has_lm:
             clarity -= NOISE_DOUBT * max(1 - sum(probabilities) / len(units) / CLEAR, 0)
-        for (_, first, stop), against in zip(word_spans(self._spell(best)), odds, strict=True):
+        spans = word_spans(self.units.spellings(units))
+        for (_, first, stop), against in zip(spans, odds, strict=True):
             heard = math.prod(probabilities[first:stop])
             confidence = clarity * (1 - doubt * (1 - heard)) / against**AGREEMENT_POWER
             confidences[first:stop] = [confidence] * (stop - first)
         tokens = list(map(as_token, zip(units, frames, confidences, strict=True)))
         return [Hypothesis(tokens, best.score, best.fused), *(other for _, other in others)]
-
-    def _spell(self, hypothesis: Hypothesis) -> list[str]:
-        if (table := self._spellings) is None:
-            return self.units.spellings(hypothesis.units)
-        return [table[token.unit] for token in hypothesis.tokens]
-
-    @cached_property
-    def _spellings(self) -> list[str] | None:
-        """What a unit of bytes spells depends on its neighbours."""
-        return None if self.units.kind == "bytes" else self.units.spellings(range(len(self.units)))
 
 
 def _bare_words(text: str) -> list[str]:

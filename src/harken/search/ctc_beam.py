@@ -60,7 +60,7 @@ class CtcBeam:
         if fusion.lm is None:
             return cls(scorer, beam, fusion=fusion)
         doublings = max(math.log2(beam), 3)
-        return cls(scorer, beam, 4 + 4 * doublings / 3, fusion, unit_margin=2 * doublings)
+        return cls(scorer, beam, 2 * doublings, fusion, unit_margin=7 * doublings / 3 - 2)
 
     def start(self, hotwords: Hotwords | None = None) -> BeamState:
         fusion = self.fusion.favouring(hotwords)

@@ -98,12 +98,16 @@ class Units(Settings):
 
     def spellings(self, ids: Iterable[int]) -> list[str]:
         """What each unit adds to the text."""
-        spelt = list(map(self.spelling, ids))
+        spelt = list(map(self._spelt.__getitem__, ids))
         return spell_bytes(spelt) if self.kind == "bytes" else spelt
 
     def spelling(self, unit: int) -> str:
         """The unit's text, after a space if it starts a word."""
         return "" if unit < len(SPECIAL_SYMBOLS) else self.symbols[unit].replace(WORD_START, " ")
+
+    @cached_property
+    def _spelt(self) -> list[str]:
+        return list(map(self.spelling, range(len(self))))
 
     @property
     def space(self) -> int | None:
