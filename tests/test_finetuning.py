@@ -173,7 +173,10 @@ def test_a_tuned_run_is_a_start_in_turn(tuned, manifest, tmp_path):
 def test_a_trainable_export_is_a_start_and_hardly_larger(tuned, manifest, tmp_path):
     run, names = Run.load(tuned), ("fp32", "int8")
     folders = {name: tmp_path / name for name in names}
+    noisy = run.model.config.augment.model_copy(update={"noise": tmp_path / "private"})
+    run.model.config = run.model.config.model_copy(update={"augment": noisy})
     write_precisions(run, folders, trainable=True)
+    assert b"private" not in (folders["int8"] / "trainable.json").read_bytes()
     torch.testing.assert_close(Run.load(folders["fp32"]).model.state_dict(), weights_of(tuned))
     changes = f"init={folders['int8']}", "train.max_steps=1", "train.learning_rate=1e-9"
     train(load_recipe("an4-ctc", changes), manifest, manifest, tmp_path / "again")

@@ -49,7 +49,11 @@ def write_folder(
         if trainable:
             state = trainable.model.state_dict()
             weights = {name: _pack(weight.numpy(), store) for name, weight in state.items()}
-            Packed(run=trainable.info().model_dump(mode="json"), weights=weights).save(folder)
+            # An export is passed on, and should not name the trainer's folders.
+            info = trainable.info().model_dump(
+                mode="json", exclude={"model": {"augment": {"noise"}}}
+            )
+            Packed(run=info, weights=weights).save(folder)
     units.save(folder)
     spec.save(folder)
 
