@@ -14,7 +14,9 @@ def main() -> None:
 
     # Text in any script must survive a pipe, whatever the system's code page.
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Or Python searches it all for garbage again as it exits.
+    sys.exit(status)
 
 
 if __name__ == "__main__":

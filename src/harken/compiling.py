@@ -1,17 +1,34 @@
-"""Numba's decorator, with a cache that cannot go stale."""
+"""Numba's decorator, with a cache that cannot go stale and is quick to read."""
 
 import inspect
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 int64 = cast(Callable[[Any], int], np.int64)
 """For arguments: Numba compiles a function again for each width, and for each constant."""
+
+
+class _QuickCache(FunctionCache):
+    """Numba first loads all that its compiler knows: a quarter of the time to the first text.
+
+    Compiled code needs only its memory manager, and the compiler loads the rest if it has to run.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh = lambda: rtsys.initialize(target_context)
+        try:
+            return super().load_overload(sig, target_context)
+        finally:
+            del target_context.refresh
 
 
 def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[Function], Function]:
@@ -27,10 +44,10 @@ def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[F
         sources = b"".join(file.read_bytes() for file in files if file.is_file())
         function.__qualname__ += f"_{zlib.crc32(sources):08x}"
         options: dict[str, Any] = {"nogil": True, "_nrt": allocates, "no_cfunc_wrapper": True}
-        try:
-            return cast(Function, numba.njit(cache=True, **options)(function))
-        except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-            return cast(Function, numba.njit(**options)(function))
+        compiled = numba.njit(**options)(function)
+        with suppress(RuntimeError):  # Neither the package's folder nor the user's is writable.
+            compiled._cache = _QuickCache(function)
+        return cast(Function, compiled)
 
     return decorate
 

@@ -8,9 +8,8 @@ from harken.errors import HarkenError
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    # A command uses few of the settings that it imports, so each is built at its first use.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, values: object, source: object) -> Self:
