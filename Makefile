@@ -1,17 +1,26 @@
-PYTHON ?= python3
 TORCH ?= torch==2.13.0
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
+PYTHON ?= python3
+BIN := .venv/bin
+endif
 
-.PHONY: demo test
+.PHONY: demo test lint pytest
 
 demo: .venv/has-train
 	$(BIN)/python -m harken demo
 
-test: .venv/has-dev
+test: lint pytest
+
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/has-dev
 	$(BIN)/pytest
 
 .venv/has-%: pyproject.toml
