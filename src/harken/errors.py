@@ -1,5 +1,7 @@
 """The exception for everything that a user can put right."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,5 +25,26 @@ def needs_extra(extra: str, job: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise HarkenError(
-            f'{job} needs {error.name}; in Harken\'s checkout, run: pip install ".[{extra}]"'
+            f"{job} needs {error.name}; add Harken's [{extra}] extra with: {_installer(extra)}"
         ) from None
+
+
+def _installer(extra: str) -> str:
+    """It names the extra's packages, and so is right wherever Harken came from.
+
+    The checkout or wheel may be gone by now, and the `harken` on PyPI is not this one.
+    """
+    from importlib.metadata import distribution
+
+    from packaging.requirements import Requirement
+
+    harken = distribution("harken")
+    packages = " ".join(
+        f'"{needed.name}{needed.specifier}"'
+        for needed in map(Requirement, harken.requires or ())
+        if needed.marker and needed.marker.evaluate({"extra": extra})
+    )
+    python = f'"{sys.executable}"' if sys.platform == "win32" else shlex.quote(sys.executable)
+    if (harken.read_text("INSTALLER") or "").strip() == "uv":  # Its environments have no pip.
+        return f"uv pip install --python {python} {packages}"
+    return f"{python} -m pip install {packages}"
