@@ -32,9 +32,11 @@ async def caption(
     async with connect(url, additional_headers=headers) as socket:
 
         async def send() -> None:
-            async for packet in packets:
-                await socket.send(packet)
-            await socket.send(json.dumps({"signal": "end"}))
+            try:
+                async for packet in packets:
+                    await socket.send(packet)
+            finally:
+                await socket.send(json.dumps({"signal": "end"}))
 
         await socket.send(json.dumps(start | {"sample_rate": rate, "encoding": encoding}))
         checked(await socket.recv())
@@ -42,6 +44,9 @@ async def caption(
         try:
             while (message := checked(await socket.recv()))["type"] != "speech_end":
                 show(name, message)
+            if message.get("interrupted"):
+                raise ConnectionError("the server stopped before the call did")
+            await sending  # If the audio failed, this says why.
         finally:
             sending.cancel()
 

@@ -5,11 +5,11 @@ import http.client
 import socket as sockets
 import struct
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from serving import END, PATIENCE, receive, replies, serving, spoken, start, texts, wait_until
-from websockets.exceptions import ConnectionClosedError, InvalidStatus
+from websockets.exceptions import ConnectionClosed, ConnectionClosedError, InvalidStatus
 
 from harken.runtime.stream import Stream
 from harken.server.options import Access
@@ -40,8 +40,9 @@ def test_a_key_guards_all_but_the_page_and_the_health_check():
             keys = ["", "Bearer s3cre", "Bearer \xe9", "Bearer s3cret"]
             assert [status_of(server, path, Authorization=k) for k in keys] == [401, 401, 401, 200]
         assert status_of(server, "/v1/audio/transcriptions", "POST") == 401
-        paths = ["", "/?api_key=wrong", "/?api_key=s3cret"]
-        assert [handshake_of(server, path) for path in paths] == [401, 401, 101]
+        for path in ("/", "/asr", "/healthz", "/page/a"):  # WeNet's server takes any.
+            queries = ["", "?api_key=wrong", "?api_key=s3cret"]
+            assert [handshake_of(server, path + query) for query in queries] == [401, 401, 101]
         assert handshake_of(server, additional_headers={"Authorization": "Bearer s3cret"}) == 101
 
 
@@ -89,8 +90,9 @@ def test_a_silent_client_is_told_and_let_go():
     with serving(idle_seconds=0.3) as server:
         for frames in ([], ['{"signal": "start"}']):
             with server.connect() as socket:
-                for frame in frames:
-                    socket.send(frame)
+                with suppress(ConnectionClosed):  # On a slow machine, it is already too late.
+                    for frame in frames:
+                        socket.send(frame)
                 assert replies(socket)[-1]["message"] == "nothing came for 0.3 s"
         with sockets.create_connection(("127.0.0.1", server.port), PATIENCE) as plain:
             plain.sendall(b"GET / HT")
@@ -108,6 +110,22 @@ def test_frames_and_waiting_audio_have_limits():
             assert "1.5 MB of audio wait" in receive(socket)["message"]
 
 
+@pytest.mark.parametrize("fragmented", [False, True])
+def test_audio_counts_as_waiting_before_its_frame_is_whole(fragmented, caplog):
+    size = 2 * 2**20
+    head = struct.pack(">BBQ4x", 2 if fragmented else 130, 255, size if fragmented else 2 * size)
+    with serving(max_buffered_mb=1.5) as server, server.started() as bystander:
+        with server.started() as slow:
+            with suppress(OSError):
+                slow.socket.sendall(head + bytes(size))
+            assert "1.5 MB of audio wait" in receive(slow)["message"]
+        wait_until(lambda: len(server.service.live) == 1)
+        bystander.send(spoken("go"))
+        bystander.send(END)
+        assert texts(replies(bystander)) == ["go"]
+    assert not caplog.records
+
+
 def test_a_quick_sender_is_slowed_and_loses_nothing():
     with serving(max_frame_mb=0.05) as server:
         assert texts(server.converse([spoken("go", 2.88)] * 12)) == ["go"] * 12
@@ -115,7 +133,9 @@ def test_a_quick_sender_is_slowed_and_loses_nothing():
 
 def test_a_client_that_never_reads_is_dropped_and_changes_no_other_text():
     words = "go left right stop " * 1000
-    with serving(idle_seconds=3) as server:
+    with serving() as server, server.started() as bystander:
+        # Each conversation keeps the limits that it began with.
+        server.service.limits = server.service.limits.model_copy(update={"idle_seconds": 3})
         plain = sockets.socket()
         plain.setsockopt(sockets.SOL_SOCKET, sockets.SO_RCVBUF, 1024)
         plain.connect(("127.0.0.1", server.port))
@@ -123,7 +143,9 @@ def test_a_client_that_never_reads_is_dropped_and_changes_no_other_text():
             start(deaf)
             deaf.send(spoken(words))
             deaf.send(END)
-            assert texts(server.converse([spoken("left stop")])) == ["left stop"]
+            bystander.send(spoken("left stop"))
+            bystander.send(END)
+            assert texts(replies(bystander)) == ["left stop"]
             wait_until(lambda: not server.service.connections)
         assert server.metric("refusals_total", code="idle") == 1
 

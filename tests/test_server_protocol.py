@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import av
 import numpy as np
@@ -32,6 +33,7 @@ from websockets.exceptions import ConnectionClosedOK
 from harken.audio import resample
 from harken.runtime.result import Alternative, Segment
 from harken.runtime.words import Word
+from harken.server import conversation
 from harken.server.sources import ClientAudio
 from harken.server.wenet_messages import final_result
 
@@ -72,7 +74,8 @@ def test_a_chunks_text_comes_with_its_last_sample(server, chunk_ms):
             assert reply["audio_ms"] == (number + 1) * chunk_ms
 
 
-def test_an_endpoint_ends_the_stream_unless_it_is_continuous(server):
+def test_an_endpoint_ends_the_stream_unless_it_is_continuous(server, monkeypatch):
+    monkeypatch.setattr(conversation, "LINGER_SECONDS", PATIENCE)
     audio = spoken("go", 2, "stop", 2)
     assert texts(server.converse([audio])) == ["go", "stop"]
     with server.started(continuous_decoding=None) as socket:
@@ -184,7 +187,7 @@ GO = '{"signal": "start"}'
         (['{"signal": "start", "hotwords": "pyproject.toml"}'], "valid list"),
         (['{"signal": "start", "hotwords": ["go"]}'], "need a beam search"),
         (['{"signal": "start", "hotwords": ["\\ud800"]}'], "hotwords"),
-        ([json.dumps({"signal": "start", "hotwords": ["go"] * 5001})], "5,000 hotwords"),
+        ([json.dumps({"signal": "start", "hotwords": [0] * 300_000})], "5,000 hotwords"),
         ([" " * 1_000_001], "1,000,000 characters"),
         ([GO, GO], "has started"),
         (['{"signal": "start", "encoding": "float"}', b"\xff" * 64_000], "finite"),
@@ -203,6 +206,23 @@ def test_a_mistake_is_named_and_changes_no_other_stream(server, frames, cause):
         bystander.send(audio[12_001:])
         bystander.send(END)
         assert texts(replies(bystander)) == [" ".join(["go left right stop"] * 3)]
+
+
+def test_a_fault_in_opening_a_stream_is_told(server, monkeypatch, caplog):
+    monkeypatch.setattr(server.service.recognizer, "open_stream", lambda *_, **__: 1 / 0)
+    with server.connect() as socket:
+        assert start(socket)["code"] == "server_error"
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_stream_that_a_shutdown_ends_is_told_so():
+    with ExitStack() as stack:
+        with serving() as stopping:
+            socket = stack.enter_context(stopping.started())
+            socket.send(spoken("go", 0.6))
+            receive(socket)
+        heard = replies(socket)
+    assert texts(heard) == ["go"] and heard[-1]["interrupted"] is True
 
 
 def test_many_streams_at_once_keep_their_own_texts(server):

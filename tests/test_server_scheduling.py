@@ -13,6 +13,7 @@ from serving import END, MODEL, PATIENCE, receive, replies, serving, spoken, tex
 from tones import RATE, ToneModel, tone_recognizer
 
 import harken
+from harken.server import choices
 from harken.server.load import Load
 from harken.server.scheduler import Scheduler
 from harken.server.session import Session
@@ -81,6 +82,37 @@ def test_ends_go_first_and_recordings_last():
         "end": session_of(recognizer, spoken("go"), ended=True),
     }
     assert first_updates(sessions, 1, 0) == ["end", "chunk", "recording"]
+
+
+def test_recordings_rest_while_other_threads_need_the_time_and_live_audio_does_not():
+    recognizer, share, turns = tone_recognizer(MODEL), 1e-9, []
+
+    async def run():
+        nonlocal share
+        scheduler = Scheduler(1, lambda: 0, turns.append, lambda: share)
+        scheduler.offer(recording := session_of(recognizer, CHUNK * 300, ended=True))
+        await recording.updates.get()
+        for _ in range(3):
+            scheduler.offer(live := session_of(recognizer, CHUNK))
+            await live.updates.get()
+        assert sum(turn.spare for turn in turns) == 1
+        share = 1
+        await recording.updates.get()
+        scheduler.stop()
+
+    asyncio.run(asyncio.wait_for(run(), PATIENCE))
+
+
+def test_a_search_that_is_being_built_holds_up_no_other_opening(monkeypatch):
+    building, built = threading.Event(), threading.Event()
+    monkeypatch.setattr(choices, "warm_up", lambda _: (building.set(), built.wait(PATIENCE)))
+    with serving(tone_recognizer(MODEL, method="ctc-beam")) as server, ThreadPoolExecutor() as pool:
+        held = pool.submit(server.converse, [CHUNK], method="ctc-greedy")
+        assert building.wait(PATIENCE)
+        assert texts(server.converse([CHUNK], language="en", hotwords=["go"])) == ["go"]
+        assert not held.done()
+        built.set()
+        assert texts(held.result()) == ["go"]
 
 
 def test_audio_gets_no_turn_until_it_fills_a_chunk():

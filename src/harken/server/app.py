@@ -11,15 +11,16 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from harken.errors import HarkenError
 from harken.server.conversation import Conversation
 from harken.server.guard import HEALTH_PATH, PAGE_FOLDER, Guard
 from harken.server.openai_replies import error_reply
 from harken.server.options import Access
-from harken.server.refusal import STATUSES, code_of
+from harken.server.refusal import STATUSES, Refusal, code_of
 from harken.server.service import Service
-from harken.server.uploads import transcribe_upload
+from harken.server.uploads import Uploads
 
 PAGE = Path(__file__).parent / "page"
 PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
@@ -31,17 +32,15 @@ def make_app(service: Service, access: Access) -> FastAPI:
     app.add_middleware(Guard, access, service.metrics)
     if access.origins:
         app.add_middleware(CORSMiddleware, access.origins, ["GET", "POST"], ["*"])
-    app.mount(PAGE_FOLDER, StaticFiles(directory=PAGE))
     backend, started = service.recognizer.backend, int(time.time())
     model = {"object": "model", "created": started, "owned_by": "harken"}
 
-    @app.websocket("/")
+    @app.websocket("/{path:path}")  # WeNet's server never looks at the path.
     async def live(socket: WebSocket) -> None:
         await Conversation(socket, service).run()
 
-    @app.post("/v1/audio/transcriptions")
-    async def transcriptions(request: Request) -> Response:
-        return await transcribe_upload(request, service)
+    app.mount(PAGE_FOLDER, StaticFiles(directory=PAGE))
+    app.router.routes.append(Route("/v1/audio/transcriptions", Uploads(service), methods=["POST"]))
 
     @app.get("/v1/models")
     async def models() -> dict[str, object]:
@@ -59,6 +58,7 @@ def make_app(service: Service, access: Access) -> FastAPI:
 
     @app.api_route(HEALTH_PATH, methods=["GET", "HEAD"])
     async def health() -> dict[str, str]:
+        service.check_open()
         return {"status": "ok"}
 
     @app.get("/metrics")
@@ -73,8 +73,14 @@ def make_app(service: Service, access: Access) -> FastAPI:
         return error_reply(STATUSES[code], code, str(error))
 
     @app.exception_handler(HTTPException)
-    async def reject(_: Request, error: HTTPException) -> Response:
-        return error_reply(error.status_code, None, error.detail)
+    async def reject(request: Request, error: HTTPException) -> Response:
+        if error.status_code == STATUSES["invalid_request"]:  # A form that cannot be read.
+            return await refuse(request, HarkenError(error.detail))
+        return error_reply(error.status_code, None, error.detail, error.headers)
+
+    @app.exception_handler(Exception)
+    async def fail(request: Request, _: Exception) -> Response:
+        return await refuse(request, Refusal("server_error", "the server failed"))
 
     @app.exception_handler(ClientDisconnect)
     async def forget(_: Request, error: ClientDisconnect) -> Response:

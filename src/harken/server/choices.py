@@ -2,7 +2,8 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field
 
@@ -10,9 +11,11 @@ from harken.runtime.checks import languages_of
 from harken.runtime.recognizer import Recognizer
 from harken.runtime.search_options import FILE_OPTIONS, Method
 from harken.runtime.stream import Stream
+from harken.server.options import Limits
 from harken.server.refusal import Refusal
 from harken.server.warming import warm_up
 from harken.settings import Settings
+from harken.text.language import OTHER
 from harken.text.normaliser import Language
 
 KEPT_RECOGNIZERS = 16
@@ -31,36 +34,41 @@ class Choices(Settings):
     # Never a string, which would name one of the server's files.
     hotwords: list[str] | dict[str, float] | None = None
 
+    @classmethod
+    def read(cls, values: dict[str, Any], source: str, limits: Limits) -> Self:
+        """The hotwords are counted first, since describing a million wrong ones takes seconds."""
+        hotwords = values.get("hotwords")
+        if isinstance(hotwords, list | dict) and len(hotwords) > limits.max_hotwords:
+            raise Refusal("too_large", f"more than {limits.max_hotwords:,} hotwords")
+        return cls.parse(values, source)
+
 
 class Opener:
-    def __init__(self, recognizer: Recognizer, most_hotwords: int) -> None:
-        self._recognizer, self._most_hotwords = recognizer, most_hotwords
+    """Building a search and compiling hotwords can take a while, so each has its own thread."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer = recognizer
         self._variant = lru_cache(KEPT_RECOGNIZERS)(self._build)
-        self._thread = ThreadPoolExecutor(1, "opener")
+        self._builder = ThreadPoolExecutor(1, "searches")
+        self._compiler = ThreadPoolExecutor(1, "hotwords")
 
     async def open(self, choices: Choices, live: bool) -> tuple[Recognizer, Stream]:
-        if len(choices.hotwords or ()) > self._most_hotwords:
-            raise Refusal("too_large", f"more than {self._most_hotwords:,} hotwords")
-        if choices.hotwords or choices.method or choices.language:  # These can take a while.
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._thread, self._open, choices, live)
-        return self._open(choices, live)
-
-    def _open(self, choices: Choices, live: bool) -> tuple[Recognizer, Stream]:
-        recognizer = self._recognizer
+        recognizer, loop = self._recognizer, asyncio.get_running_loop()
         method = None if choices.method == recognizer.method else choices.method
-        is_only_one = (choices.language,) == languages_of(recognizer.backend)
-        language = None if is_only_one else choices.language
+        language = choices.language if self._changes_language(choices.language) else None
         if method or language:
-            recognizer = self._variant(method, language)
-        stream = recognizer.open_stream(
-            choices.speaker,
-            choices.hotwords or None,
-            chunk_ms=choices.chunk_ms,
-            n_best=choices.nbest,
-            live=live,
-        )
-        return recognizer, stream
+            recognizer = await loop.run_in_executor(self._builder, self._variant, method, language)
+        settings = {"chunk_ms": choices.chunk_ms, "n_best": choices.nbest}
+        opening = partial(recognizer.open_stream, choices.speaker, live=live, **settings)
+        if not choices.hotwords:
+            return recognizer, opening()
+        return recognizer, await loop.run_in_executor(self._compiler, opening, choices.hotwords)
+
+    def _changes_language(self, language: str | None) -> bool:
+        """Streams share a batch only if they share a recognizer."""
+        own = self._recognizer
+        is_moot = languages_of(own.backend) in [(language,), (OTHER,)]
+        return not is_moot and language != own.options.language
 
     def _build(self, method: Method | None, language: str | None) -> Recognizer:
         changes: dict[str, object] = {"language": language} if language else {}

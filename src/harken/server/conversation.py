@@ -1,6 +1,7 @@
 """One WebSocket connection, from its `start` to its `speech_end`."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -9,11 +10,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from harken.errors import HarkenError
 from harken.server import wenet_messages as messages
 from harken.server.options import MEGABYTE
-from harken.server.refusal import Refusal, code_of
+from harken.server.refusal import Code, Refusal, code_of, idle
 from harken.server.scheduler import Scheduler
 from harken.server.service import POLL_SECONDS, Service
 from harken.server.session import Session, Update
 from harken.server.sources import ClientAudio
+
+logger = logging.getLogger(__name__)
 
 # WeNet's rule: a stream of one utterance ends if nothing is said for so long.
 NO_SPEECH_SECONDS = 5.0
@@ -36,11 +39,19 @@ class Conversation:
                 try:
                     await self._transcribe()
                 except HarkenError as error:
-                    self._service.metrics.refusals.labels(code_of(error)).inc()
-                    await self._send(messages.failed(code_of(error), str(error)))
+                    await self._refuse(code_of(error), str(error))
+                except WebSocketDisconnect:
+                    return
+                except Exception:
+                    logger.exception("a stream failed")
+                    await self._refuse("server_error", "the server failed")
                 await self._send(None)
         finally:
             self._service.connections -= 1
+
+    async def _refuse(self, code: Code, message: str) -> None:
+        self._service.metrics.refusals.labels(code).inc()
+        await self._send(messages.failed(code, message))
 
     async def _transcribe(self) -> None:
         if self._service.connections > (most := self._limits.max_streams):
@@ -57,7 +68,7 @@ class Conversation:
                 left_out = pieces.hotwords.unspellable if pieces.hotwords else ()
                 await self._send(messages.server_ready(left_out))
                 listening = asyncio.create_task(self._listen(session, audio, scheduler))
-                await self._answer(session, start.continuous_decoding)
+                await self._answer(session, audio, start.continuous_decoding)
             if not self._client_done.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._client_done.wait(), LINGER_SECONDS)
@@ -70,10 +81,11 @@ class Conversation:
             async with asyncio.timeout(self._limits.idle_seconds):
                 frame = await self._socket.receive()
         except TimeoutError:
-            raise self._idle() from None
+            raise idle(self._limits.idle_seconds) from None
         if frame["type"] == "websocket.disconnect":
             raise WebSocketDisconnect
-        if frame.get("text") is None or (start := messages.read_signal(frame["text"])) is None:
+        text = frame.get("text")
+        if text is None or (start := messages.read_signal(text, self._limits)) is None:
             raise HarkenError('send {"signal": "start"} first')
         self._heard_at = time.monotonic()
         return start
@@ -87,7 +99,7 @@ class Conversation:
                     continue
                 self._heard_at = time.monotonic()
                 if (text := frame.get("text")) is not None:
-                    if messages.read_signal(text) is not None:
+                    if messages.read_signal(text, self._limits) is not None:
                         raise HarkenError("this stream has started; connect again for another")
                     audio.ended = True
                     self._client_done.set()
@@ -104,7 +116,7 @@ class Conversation:
             session.updates.put_nowait(session.failure(code_of(error), str(error)))
         self._client_done.set()
 
-    async def _answer(self, session: Session, continuous: bool) -> None:
+    async def _answer(self, session: Session, audio: ClientAudio, continuous: bool) -> None:
         spoken, give_up_at = False, session.report_at
         while True:
             segments, partial, position, finished, _ = await self._next_update(session)
@@ -117,8 +129,8 @@ class Conversation:
                 await self._send(messages.partial_result(partial, position))
         if not segments:
             await self._send(messages.final_result(None, position))
-        await self._send(messages.SPEECH_END)
-        if finished and self._client_done.is_set() and not session.source.is_ahead():
+        await self._send(messages.speech_end(finished and audio.interrupted))
+        if finished and self._client_done.is_set() and not audio.is_ahead():
             self._service.metrics.final.observe(time.monotonic() - self._heard_at)
 
     async def _next_update(self, session: Session) -> Update:
@@ -131,7 +143,7 @@ class Conversation:
                 if time.monotonic() < self._heard_at + patience:
                     continue
                 if not session.held and not session.source.ended:
-                    raise self._idle() from None
+                    raise idle(patience) from None
                 self._heard_at = time.monotonic()  # It is the client that waits.
                 continue
             if self._gone:
@@ -152,6 +164,3 @@ class Conversation:
             raise WebSocketDisconnect from None
         except RuntimeError:  # uvicorn has closed it, over a frame that broke the protocol.
             raise WebSocketDisconnect from None
-
-    def _idle(self) -> Refusal:
-        return Refusal("idle", f"nothing came for {self._limits.idle_seconds:g} s")

@@ -15,6 +15,7 @@ from harken.server.options import Access
 from harken.server.refusal import STATUSES, Refusal
 
 HEALTH_PATH, PAGE_FOLDER = "/healthz", "/page/"
+HEALTH_CHECK = "http", HEALTH_PATH
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            if scope["type"] != "lifespan" and scope["path"] != HEALTH_PATH:
+            if scope["type"] != "lifespan" and (scope["type"], scope["path"]) != HEALTH_CHECK:
                 self._check_site(connection := HTTPConnection(scope))
                 self._check_key(connection)
         except Refusal as refusal:

@@ -24,14 +24,9 @@ def bind(host: str, port: int, access: Access, limits: Limits) -> socket.socket:
             "or give --no-auth to go without"
         )
     listener = socket.socket(family, kind, protocol)
+    allow_many_connections()
     if sys.platform != "win32":
-        import resource
-
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # Often 1,024, and each is a file.
-        if 0 <= soft < MOST_OPEN_FILES:
-            wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else hard
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     if sys.platform == "linux":  # Else a closed connection lasts until its replies are read.
         patience = min(round(2000 * limits.idle_seconds), 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
@@ -41,6 +36,17 @@ def bind(host: str, port: int, access: Access, limits: Limits) -> socket.socket:
         listener.close()
         raise HarkenError(f"{host}:{port}: {error.strerror}") from None
     return listener
+
+
+def allow_many_connections() -> None:
+    """Each is an open file, of which a process is often allowed only 1,024 until it asks."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < MOST_OPEN_FILES:
+            wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def url_of(listener: socket.socket) -> str:

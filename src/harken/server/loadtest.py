@@ -15,6 +15,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 
 from harken.audio import Clip
 from harken.errors import HarkenError
+from harken.server.listener import allow_many_connections
 from harken.server.loadtest_outcome import Outcome
 
 RATE, BYTES_A_SECOND = 16000, 32000
@@ -50,6 +51,7 @@ def run_load(traffic: Traffic, streams: int) -> Outcome:
         await _check_server(traffic)
         await asyncio.gather(*(_Caller(traffic, joined, outcome, n).run() for n in range(streams)))
 
+    allow_many_connections()
     asyncio.run(everyone())
     return outcome
 

@@ -24,5 +24,9 @@ class Refusal(HarkenError):
         self.code = code
 
 
+def idle(seconds: float) -> Refusal:
+    return Refusal("idle", f"nothing came for {seconds:g} s")
+
+
 def code_of(error: HarkenError) -> Code:
     return error.code if isinstance(error, Refusal) else "invalid_request"

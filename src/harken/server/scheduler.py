@@ -18,6 +18,9 @@ from harken.server.session import Session, Update
 
 logger = logging.getLogger(__name__)
 
+# A resting thread looks this often whether its share has grown.
+REST_SECONDS = 0.05
+
 Batch = dict[Session, float]
 """Sessions, each with the time since which it has been ready."""
 
@@ -37,13 +40,19 @@ class Turn(NamedTuple):
 class Scheduler:
     """A chunk waits for others until its deadline, which is `patience()` seconds after it came.
 
-    The ends of streams go first. Audio that is ahead of the clock gets the time that is left.
+    The ends of streams go first. Audio that is ahead of the clock gets the time that is left, up
+    to `spare_share()` of all the time, so that it starves no other thread's streams either.
     """
 
     def __init__(
-        self, batch_size: int, patience: Callable[[], float], on_turn: Callable[[Turn], None]
+        self,
+        batch_size: int,
+        patience: Callable[[], float],
+        on_turn: Callable[[Turn], None],
+        spare_share: Callable[[], float] = lambda: 1.0,
     ) -> None:
         self._batch_size, self._patience, self._on_turn = batch_size, patience, on_turn
+        self._spare_share, self._spare_began, self._spare_seconds = spare_share, 0.0, 0.0
         self._loop = asyncio.get_running_loop()
         self._changed = threading.Condition()
         self._due: Batch = {}
@@ -99,10 +108,19 @@ class Scheduler:
                     if left <= 0 or len(due) >= self._batch_size:
                         chosen = sorted(due, key=lambda session: not session.source.ended)
                         return {s: due.pop(s) for s in chosen[: self._batch_size]}, False
-                if chosen := list(islice(self._spare, self._batch_size)):
-                    return {session: self._spare.pop(session) for session in chosen}, True
+                if self._spare:
+                    if (rest := self._rest_left()) <= 0:
+                        self._spare_began, self._spare_seconds = time.monotonic(), 0.0
+                        chosen = list(islice(self._spare, self._batch_size))
+                        return {session: self._spare.pop(session) for session in chosen}, True
+                    left = min(rest, left or REST_SECONDS, REST_SECONDS)
                 self._changed.wait(left)
             return {}, True
+
+    def _rest_left(self) -> float:
+        if (share := self._spare_share()) >= 1:
+            return 0.0
+        return self._spare_began + self._spare_seconds / share - time.monotonic()
 
     def _take_turn(self, batch: Batch, spare: bool) -> None:
         started, audio = time.monotonic(), 0.0
@@ -125,13 +143,18 @@ class Scheduler:
             self._finish(sessions, drafts)
         now = time.monotonic()
         delays = [now - since for since in batch.values()]
-        self._on_turn(Turn(len(batch), now - started, audio, delays, spare))
+        self._count(Turn(len(batch), now - started, audio, delays, spare))
 
     def _revise(self, sessions: Sequence[Session], drafts: Sequence[Draft], spare: bool) -> None:
         """These sessions stay held meanwhile, so their messages keep their order."""
         started = time.monotonic()
         self._finish(sessions, drafts)
-        self._on_turn(Turn(0, time.monotonic() - started, 0.0, [], spare))
+        self._count(Turn(0, time.monotonic() - started, 0.0, [], spare))
+
+    def _count(self, turn: Turn) -> None:
+        if turn.spare:
+            self._spare_seconds += turn.seconds
+        self._on_turn(turn)
 
     def _finish(self, sessions: Sequence[Session], drafts: Sequence[Draft]) -> None:
         with self._failing(sessions):

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
 from harken.runtime.options import LIVE_CHUNK_MS
 from harken.runtime.recognizer import Recognizer
@@ -41,18 +42,19 @@ class Service:
         self.draining = False
         self.live: dict[Session, ClientAudio] = {}
         self._uploaded: set[Session] = set()
+        self._arriving: set[asyncio.Timeout] = set()
         self._next_start = 0.0
         self._streams = 0
         """The live ones, and those that have a place and are being opened."""
-        self._opener = Opener(recognizer, limits.max_hotwords)
+        self._opener = Opener(recognizer)
         size = round(STEP_SECONDS / (first_cost * LIVE_CHUNK_MS / 1000))
         self._batch_size = min(max(size, BATCH_SIZES[0]), BATCH_SIZES[1])
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._quick = Scheduler(self._batch_size, self._patience, self._count_live)
-        self._slow = Scheduler(SLOW_BATCH_SIZE, self._patience, self._count_live)
-        self._files = Scheduler(SLOW_BATCH_SIZE, self._patience, self._count_upload)
+        slow = partial(Scheduler, SLOW_BATCH_SIZE, self._patience, spare_share=self._spare_share)
+        self._slow, self._files = slow(self._count_live), slow(partial(self._count, "upload"))
         try:
             yield
         finally:
@@ -93,8 +95,9 @@ class Service:
         finally:
             self._streams -= 1
 
-    @contextmanager
-    def upload_place(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def upload_place(self) -> AsyncIterator[None]:
+        self.check_open()
         if self.uploads >= self.limits.max_uploads:
             raise Refusal("busy", f"the server has {self.uploads} uploads already; try again")
         self.uploads += 1
@@ -102,6 +105,18 @@ class Service:
             yield
         finally:
             self.uploads -= 1
+
+    @asynccontextmanager
+    async def upload_arriving(self) -> AsyncIterator[None]:
+        """Around an upload's work before it has a session, so that `give_up` can end that too."""
+        try:
+            async with asyncio.timeout(None) as deadline:
+                self._arriving.add(deadline)
+                yield
+        except TimeoutError:
+            raise Refusal("busy", SHUTTING_DOWN) from None
+        finally:
+            self._arriving.discard(deadline)
 
     @asynccontextmanager
     async def upload_session(
@@ -117,9 +132,13 @@ class Service:
             self._files.drop(session)
             self._uploaded.remove(session)
 
-    def check_buffers(self) -> None:
+    def check_open(self) -> None:
+        if self.draining:
+            raise Refusal("busy", SHUTTING_DOWN)
+
+    def check_buffers(self, arriving_bytes: int = 0) -> None:
         most = self.limits.max_buffered_mb
-        if sum(len(audio.buffer) for audio in self.live.values()) > most * MEGABYTE:
+        if arriving_bytes + sum(len(each.buffer) for each in self.live.values()) > most * MEGABYTE:
             raise Refusal("busy", f"over {most:g} MB of audio wait to be decoded; send it slower")
 
     async def drain(self) -> None:
@@ -127,7 +146,8 @@ class Service:
         self.draining = True
         while self._streams or self.uploads:
             for session, audio in self.live.items():
-                audio.ended = True
+                if not audio.ended:
+                    audio.interrupted = audio.ended = True
                 self._scheduler_for(session).offer(session)
             await asyncio.sleep(POLL_SECONDS)
 
@@ -135,7 +155,9 @@ class Service:
         """Fail the sessions that are left. False if there are none."""
         for session in (left := [*self.live, *self._uploaded]):
             session.updates.put_nowait(session.failure("busy", SHUTTING_DOWN))
-        return bool(left)
+        for deadline in self._arriving:
+            deadline.reschedule(0)
+        return bool(left or self._arriving)
 
     async def _stagger(self) -> None:
         """Streams that began together would have all their chunks, and their ends, due at once."""
@@ -146,8 +168,7 @@ class Service:
 
     async def _wait_for_place(self) -> None:
         for _ in range(ADMISSION_TRIES):
-            if self.draining:
-                raise Refusal("busy", SHUTTING_DOWN)
+            self.check_open()
             if self._paced_streams() < self.capacity:
                 return
             await asyncio.sleep(POLL_SECONDS)
@@ -164,6 +185,11 @@ class Service:
         others = max(self._paced_streams() - 1, 0)
         return MOST_PATIENCE_SECONDS * min(others * self.load.cost / PATIENT_LOAD, 1)
 
+    def _spare_share(self) -> float:
+        if self.draining or not (streams := self._paced_streams()):
+            return 1.0
+        return max(FULL_LOAD - streams * self.load.cost, LEAST_UPLOAD_SHARE)
+
     def _count_live(self, turn: Turn) -> None:
         self._count("stream", turn)
         if not turn.spare:
@@ -172,16 +198,6 @@ class Service:
                 self.metrics.batch.observe(turn.sessions)
             for delay in turn.delays:
                 self.metrics.delay.observe(delay)
-
-    def _count_upload(self, turn: Turn) -> None:
-        """The uploads' thread then rests, for as long as keeps it within its share."""
-        self._count("upload", turn)
-        started = time.monotonic() - turn.seconds
-        while (streams := self._paced_streams()) and not self.draining:
-            share = max(FULL_LOAD - streams * self.load.cost, LEAST_UPLOAD_SHARE)
-            if (left := started + turn.seconds / share - time.monotonic()) <= 0:
-                return
-            time.sleep(min(left, POLL_SECONDS))
 
     def _count(self, kind: str, turn: Turn) -> None:
         self.metrics.audio.labels(kind).inc(turn.audio_seconds)

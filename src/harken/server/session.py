@@ -71,7 +71,8 @@ class Session:
         self._partial = partial
         if asked := self._position >= self.report_at:
             self.report_at = math.inf
-        self.closed |= stream.finished
+        if stream.finished:  # Never set back, since the event loop may have just closed it.
+            self.closed = True
         if segments or changed or asked or stream.finished:
             return Update(segments, partial if changed else None, self._position, stream.finished)
         return None

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harken.audio import Clip
+from harken.audio import Clip, Samples
 from harken.server.refusal import Refusal
 
 Encoding = Literal["int16", "float", "mulaw", "alaw"]
@@ -59,6 +60,8 @@ class ClientAudio:
         self._opened, self._is_recording = time.monotonic(), False
         self.buffer = bytearray()
         self.taken, self.ended = 0.0, False
+        self.interrupted = False
+        """The server ended it, and the client may have had more to send."""
 
     @property
     def waiting(self) -> float:
@@ -79,12 +82,19 @@ class ClientAudio:
         return samples if self._table is None else self._table[samples], self._rate
 
 
+class _Header(Clip):
+    """Its length is 0 where the file states none, since to measure it is to decode it all."""
+
+    def blocks(self) -> Iterator[tuple[Samples, int]]:
+        return iter(())
+
+
 class UploadedAudio:
     """A file is decoded only as its turns come."""
 
-    def __init__(self, clip: Clip, most_seconds: float) -> None:
-        self._blocks: Iterator[tuple[ArrayLike, int]] = clip.blocks()
-        self._most_seconds = most_seconds
+    def __init__(self, path: Path, most_seconds: float) -> None:
+        self._blocks, self._most_seconds = Clip(path).blocks(), most_seconds
+        self._check(_Header(path).seconds())
         self.taken, self.waiting, self.ended = 0.0, float("inf"), True
 
     def is_ahead(self) -> bool:
@@ -95,10 +105,9 @@ class UploadedAudio:
             self.waiting = 0.0
             return np.zeros(0, np.float32), 0
         self.taken += np.size(block[0]) / block[1]
-        check_duration(self.taken, self._most_seconds)  # A header can understate it.
+        self._check(self.taken)  # A header can understate it.
         return block
 
-
-def check_duration(seconds: float, most: float) -> None:
-    if seconds > most:
-        raise Refusal("too_large", f"the recording is longer than {most / 60:g} minutes")
+    def _check(self, seconds: float) -> None:
+        if seconds > (most := self._most_seconds):
+            raise Refusal("too_large", f"the recording is longer than {most / 60:g} minutes")

@@ -12,12 +12,12 @@ from harken.runtime.result import Segment
 from harken.runtime.rewording import timed_like
 from harken.runtime.words import Word
 from harken.server.choices import Choices
+from harken.server.options import Limits
 from harken.server.refusal import Code, Refusal
 from harken.server.sources import Encoding
 from harken.text.scripts import WORD
 
 LONGEST_MESSAGE = 1_000_000
-SPEECH_END = json.dumps({"status": "ok", "type": "speech_end"})
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -27,7 +27,7 @@ class Start(Choices):
     encoding: Encoding = "int16"
 
 
-def read_signal(text: str) -> Start | None:
+def read_signal(text: str, limits: Limits) -> Start | None:
     """None is the signal `end`."""
     if len(text) > LONGEST_MESSAGE:
         raise Refusal("too_large", f"a text frame has over {LONGEST_MESSAGE:,} characters")
@@ -37,12 +37,17 @@ def read_signal(text: str) -> Start | None:
         message = None
     if not isinstance(message, dict) or message.get("signal") not in ("start", "end"):
         raise HarkenError('a text frame must be JSON: {"signal": "start"} or {"signal": "end"}')
-    return Start.parse(message, "start") if message["signal"] == "start" else None
+    return Start.read(message, "start", limits) if message["signal"] == "start" else None
 
 
 def server_ready(unspellable: Sequence[str]) -> str:
     left_out = {"unspellable_hotwords": unspellable} if unspellable else {}
     return json.dumps({"status": "ok", "type": "server_ready", **left_out})
+
+
+def speech_end(interrupted: bool) -> str:
+    note = {"interrupted": True} if interrupted else {}
+    return json.dumps({"status": "ok", "type": "speech_end", **note})
 
 
 def failed(code: Code, message: str) -> str:

@@ -3,19 +3,19 @@
 import asyncio
 import gc
 import logging
+import math
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from harken.runtime.recognizer import Recognizer
 from harken.server.app import make_app
+from harken.server.connections import Connections
 from harken.server.listener import BACKLOG
 from harken.server.options import MEGABYTE, Access, Limits
 from harken.server.service import POLL_SECONDS, Service
@@ -23,7 +23,7 @@ from harken.server.warming import first_cost
 
 # A step gives up the interpreter's lock many times, and must soon get it back from an upload.
 SWITCH_SECONDS = 0.001
-TICKS_A_SECOND = 10
+TICKS_A_ROUND = 5  # uvicorn ticks ten times a second.
 NEW_OBJECTS_PER_COLLECTION = 10_000
 
 
@@ -44,6 +44,8 @@ class Worker(uvicorn.Server):
             ws_max_size=round(service.limits.max_frame_mb * MEGABYTE),
             ws_per_message_deflate=False,  # Audio barely shrinks.
             ws_ping_timeout=None,  # Many clients answer a ping only when they read.
+            # The default of 5 s is also httpx's, whose next request could meet the close.
+            timeout_keep_alive=math.ceil(service.limits.idle_seconds),
             backlog=BACKLOG,
             log_config=None,
             log_level="error",
@@ -54,7 +56,7 @@ class Worker(uvicorn.Server):
         )
         super().__init__(config)
         self.service, self._on_ready = service, on_ready
-        self._mute_since: dict[object, float] = {}
+        self._connections = Connections(self.server_state.connections, service)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -63,8 +65,9 @@ class Worker(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self.service.publish()
-        if counter % TICKS_A_SECOND == 0:
-            self._close_mute_connections()
+        if counter % TICKS_A_ROUND == 0:
+            self._connections.close_mute_ones()
+            self._connections.limit_unfinished_frames()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -79,18 +82,6 @@ class Worker(uvicorn.Server):
         if self.service.give_up():
             await asyncio.sleep(2 * POLL_SECONDS)  # For their clients to be told.
         await super().shutdown(sockets)
-
-    def _close_mute_connections(self) -> None:
-        """uvicorn waits for ever for a request that has not begun, or whose head is half there."""
-        now, earlier, self._mute_since = time.monotonic(), self._mute_since, {}
-        for connection in self.server_state.connections:
-            if not isinstance(connection, H11Protocol):
-                continue
-            if not connection.cycle or connection.cycle.response_complete:
-                since = earlier.get(key := (connection, connection.cycle), now)
-                self._mute_since[key] = since
-                if now - since > self.service.limits.idle_seconds:
-                    connection.shutdown()
 
 
 def prepare(job: Job) -> Service:

@@ -11,6 +11,7 @@ import os
 import selectors
 import signal
 import socket
+from collections import deque
 from collections.abc import Callable, MutableSequence
 from contextlib import suppress
 from functools import partial
@@ -108,6 +109,7 @@ class Workers:
         self._job, self._listener = job, listener
         self._children: list[_Child] = []
         self._selector = selectors.DefaultSelector()
+        self._accepted: deque[socket.socket] = deque()
         self._stopping = False
 
     def run(self, count: int, on_ready: Callable[[], None]) -> None:
@@ -121,7 +123,7 @@ class Workers:
                 if not self._stopping:
                     self._listener.listen(BACKLOG)
                     self._listener.setblocking(False)
-                    self._selector.register(self._listener, selectors.EVENT_READ, self._pass_on)
+                    self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
                     on_ready()
                 self._serve_until(lambda: False)
             finally:
@@ -131,6 +133,7 @@ class Workers:
         while not (self._stopping or done()):
             for key, _ in self._selector.select(TICK_SECONDS):
                 key.data()
+            self._pass_on()
 
     def _start_child(self) -> None:
         self._children.append(child := _Child(self._job))
@@ -155,15 +158,22 @@ class Workers:
             )
             self._start_child()
 
-    def _pass_on(self) -> None:
-        with suppress(OSError), self._listener.accept()[0] as connection:
+    def _accept(self) -> None:
+        with suppress(OSError):
+            self._accepted.append(connection := self._listener.accept()[0])
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            for child in sorted(self._children, key=lambda c: (not c.ready, c.connections)):
-                if child.take(connection):
-                    return
+
+    def _pass_on(self) -> None:
+        """A channel holds only some hundreds, so the rest of a burst waits here."""
+        while self._accepted:
+            children = sorted(self._children, key=lambda c: (not c.ready, c.connections))
+            if not any(child.take(self._accepted[0]) for child in children):
+                return
+            self._accepted.popleft().close()
 
     def _stop(self) -> None:
-        self._listener.close()
+        for each in (self._listener, *self._accepted):
+            each.close()
         for child in self._children:
             child.channel.close()
             if not child.ready:
