@@ -170,3 +170,16 @@ def test_no_endpoint_comes_while_the_voice_goes_on(speech):
     samples = np.concatenate([go, said[: len(said) // 320 * 320] / 20, go])  # It hears only tones.
     results = [decode_live(tone_recognizer(model, vad=vad), samples) for vad in (False, True)]
     assert [[s.text for s in r.segments] for r in results] == [["go", "go"], ["go go"]]
+
+
+def test_a_detector_that_is_used_again_remembers_nothing_of_its_last_stream():
+    frames = clatter(2)[: 60 * 512].reshape(-1, 512)
+    used = Detector()
+    silero = used._silero
+    for frame in frames[::-1]:
+        used.probability(frame)
+    del used
+    again, new = Detector(), type(silero)()
+    assert again._silero is silero
+    expected = [new.process_samples(frame.tolist()) for frame in frames]
+    assert [again.probability(frame) for frame in frames] == expected

@@ -68,7 +68,7 @@ class SpeechFinder:
     def end(self) -> list[Speech]:
         """A change of rate makes the resampler give up what it holds, which can be half a word."""
         found = self.push(np.zeros(0, np.float32), SAMPLE_RATE)
-        self._detector = None  # One that has listened holds 3 MB.
+        self._detector = None
         return found
 
     def _is_steady(self) -> bool:
