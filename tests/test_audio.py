@@ -1,6 +1,9 @@
 import io
+import os
 import struct
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soxr
@@ -59,7 +62,7 @@ def test_all_channels_are_decoded_at_once(tmp_path):
     sides = np.stack([tone(8000, 2), tone(8000, 2, hertz=200)])
     clip = Clip(write_audio(tmp_path / "a.flac", sides, 8000, "flac"), 0.75, 1.5, channel=1)
     assert clip.info() == (8000, 2, 0.75)
-    decoded = np.concatenate([block for block, _ in clip.channel_blocks()])
+    decoded = np.concatenate([block for block, _ in clip.channel_blocks(pytest.fail)])
     np.testing.assert_allclose(decoded, sides.T[6000:12000], atol=1e-4)
 
 
@@ -144,6 +147,67 @@ def test_damage_costs_only_the_damaged_part(tmp_path, suffix, codec, caplog):
         19 if suffix == "mp3" else 9, abs=0.5
     )
     assert "part of it is damaged" in caplog.text
+
+
+def write_tracks(path, tracks, default=0, picture=False):
+    """Each track maps seconds to the samples that start then, at 8 kHz."""
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream("pcm_f32le", 8000, layout="mono") for _ in tracks]
+        streams[default].disposition = av.stream.Disposition.default
+        if picture:
+            video = container.add_stream("mpeg4", 1, width=16, height=16)
+            container.mux(video.encode(av.VideoFrame(16, 16, "yuv420p")) + video.encode(None))
+        for stream, track in zip(streams, tracks, strict=True):
+            for start, samples in track.items():
+                for place, piece in enumerate(samples.reshape(-1, 1, 400)):
+                    frame = av.AudioFrame.from_ndarray(piece, "flt", "mono")
+                    frame.sample_rate, frame.pts = 8000, round(8000 * start) + 400 * place
+                    container.mux(stream.encode(frame))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("starts", "picture", "heard_at"),
+    [
+        ([0, 7], False, [0, 7]),
+        ([2, 3], True, [2, 3]),
+        ([2, 3], False, [0, 1]),
+        ([0, 1.1], False, [0, 1]),
+        ([0, 5000], False, [0, 1]),
+    ],
+    ids=["a gap", "late in a video", "late alone", "jitter", "a clock that was set"],
+)
+def test_sound_is_at_the_time_at_which_a_player_plays_it(tmp_path, starts, picture, heard_at):
+    sounds = tone(8000), tone(8000, hertz=211)
+    path = write_tracks(tmp_path / "a.mkv", [dict(zip(starts, sounds, strict=True))], 0, picture)
+    expected = np.zeros(8000 * (heard_at[-1] + 1), "f4")
+    for second, sound in zip(heard_at, sounds, strict=True):
+        expected[8000 * second :][:8000] = sound
+    np.testing.assert_array_equal(Clip(path).read(8000), expected)
+    for start in range(1, heard_at[-1] + 1) if starts == heard_at else ():
+        part = Clip(path, start - 0.25, start + 0.5).read(8000)
+        np.testing.assert_array_equal(part, expected[8000 * start - 2000 :][:6000])
+
+
+def test_of_several_tracks_the_default_one_is_heard(tmp_path):
+    path = write_tracks(tmp_path / "a.mkv", [{0: tone(8000, hertz=211)}, {0: tone(8000)}], 1)
+    np.testing.assert_array_equal(Clip(path).read(8000), tone(8000))
+
+
+def test_audio_that_ffmpeg_opens_but_cannot_give_is_refused(tmp_path):
+    data = write_audio(tmp_path / "a.wav", tone(8000), 8000).read_bytes()
+    (tmp_path / "a.wav").write_bytes(data[:20] + b"ww" + data[22:])
+    with pytest.raises(HarkenError, match=r"a\.wav: FFmpeg has no decoder"):
+        Clip(tmp_path / "a.wav").info()
+    with pytest.raises(HarkenError, match=r"b\.wav: its samples are 64-bit integers"):
+        Clip(write_audio(tmp_path / "b.wav", tone(8000), 8000, "pcm_s64le")).read(8000)
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="this system does not name pipes so")
+def test_a_pipe_that_is_named_as_a_file_is_refused():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(HarkenError, match="a pipe"):
+        Clip(Path(f"/dev/fd/{reading}")).read(8000)
 
 
 def test_a_piped_wav_needs_no_lengths_in_its_header(tmp_path):

@@ -13,6 +13,7 @@ from speech_corpus import RATE, call, planted_corpus, sentence, spoken
 from harken.audio import resample
 from harken.audit import audit, parallel
 from harken.audit.characters import flag_characters
+from harken.audit.ear import Ear
 from harken.audit.findings import Entry
 from harken.corpora import read_corpus
 from harken.corpora.splits import assign_splits, speakers_of
@@ -85,6 +86,33 @@ def test_a_truncated_file_is_left_out_without_a_warning_on_screen(tmp_path, capl
     result = audit({"all": [Utterance(k, wav, "yes", a, b) for k, a, b in parts]}, ENGLISH)
     assert found(result) == [("late", "unreadable", True), ("whole", "damaged", True)]
     assert not caplog.records
+
+
+def test_damage_inside_a_segment_is_found_and_moves_no_other(tmp_path):
+    wav = write_audio(tmp_path / "a.flac", np.resize(sentence(0)[0], 8 * RATE), RATE, "flac")
+    parts = [Utterance(str(at), wav, sentence(0)[1], at, at + 2.5) for at in (0, 2.5, 5.5)]
+    before = [entry.digest for entry in audit({"all": parts}, ENGLISH).entries["all"]]
+    data, hole = wav.read_bytes(), wav.stat().st_size // 8
+    wav.write_bytes(data[: 7 * hole // 2] + bytes(hole) + data[7 * hole // 2 + hole :])
+    result = audit({"all": parts}, ENGLISH)
+    assert found(result) == [("2.5", "damaged", True)]
+    assert [entry.digest for entry in result.entries["all"]][::2] == before[::2]
+
+
+def test_a_transcript_of_only_the_first_words_is_doubted(tmp_path):
+    samples, text = sentence(0)
+    assert found(one(tmp_path, np.tile(samples, 10), txt=f"{text} " * 10)) == []
+    assert found(one(tmp_path, np.pad(samples, 10 * RATE), txt=text)) == []
+    scant = one(tmp_path, np.tile(samples, 10), txt="turn on")
+    assert found(scant) == [("one", "too little text", False)]
+
+
+def test_a_recording_that_every_row_names_whole_is_measured_once(tmp_path, monkeypatch):
+    ears = []
+    monkeypatch.setattr("harken.audit.listening.Ear", lambda *a: ears.append(a) or Ear(*a))
+    whole = spoken(tmp_path, 0)
+    result = audit({"all": [replace(whole, key=str(row)) for row in range(50)]}, ENGLISH)
+    assert len(ears) == 1 and len(result.kept["all"]) == 50
 
 
 def test_one_pass_over_a_recording_hears_what_each_clip_would(tmp_path):

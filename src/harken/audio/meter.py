@@ -10,6 +10,7 @@ from harken.audio.samples import Samples
 FRAME_SECONDS = 0.02
 TINY_POWER = 1e-12
 QUIETEST_SHARE = 0.1
+ACTIVE_ABOVE_NOISE_DB, ACTIVE_BELOW_LOUDEST_DB = 10, 25
 SNR_RANGE = -10.0, 80.0
 FULL_SCALE = 0.99
 # Quieter audio has flat tops for want of bits.
@@ -35,6 +36,8 @@ class Sound(NamedTuple):
     narrowband: bool
     digest: bytes
     """Of the samples, so the same under any name and in any lossless format."""
+    active: float = 0.0
+    """The seconds that stand out of the noise, and are about as loud as speech is in it."""
 
 
 def decibels(power: float) -> float:
@@ -83,12 +86,21 @@ class Meter:
             self._clipped / max(self._samples, 1),
             self._rate <= TELEPHONE_RATE or low - high > cliff,
             self._digest.digest(),
+            _active_frames(powers) * FRAME_SECONDS,
         )
 
 
 def noise_power(powers: Samples) -> float:
     count = max(round(QUIETEST_SHARE * len(powers)), 1)
     return float(np.partition(powers, count - 1)[:count].mean())
+
+
+def _active_frames(powers: Samples) -> int:
+    floor = max(
+        noise_power(powers) * 10 ** (ACTIVE_ABOVE_NOISE_DB / 10),
+        float(powers.max()) / 10 ** (ACTIVE_BELOW_LOUDEST_DB / 10),
+    )
+    return int(np.count_nonzero(powers > floor))
 
 
 def _snr(powers: Samples) -> float:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from statistics import median
 
 from harken.audio.meter import TELEPHONE_RATE, Sound
 from harken.audit.characters import flag_characters
@@ -27,6 +28,8 @@ HUM_DB, HUM_SNR = -50, -3
 CLIPPED_SHARE = 0.002
 # Read speech has 12. A character that is a syllable counts as two.
 MAX_LETTERS_A_SECOND, SPARE_LETTERS = 25, 5
+# Spelt letters and digits are slow, so a transcript is doubted only far below the corpus's pace.
+SLOWEST_PACE, SLOW_SHARE, SPARE_SECONDS = 4, 1 / 4, 2
 SYLLABLE = re.compile(f"[{UNSPACED}\uac00-\ud7a3]")
 WORD_SECONDS = 0.3
 # With less wideband audio than this, the corpus is a telephone corpus.
@@ -48,6 +51,7 @@ def judge(
     flag_shared_speakers(entries)
     kept = _kept(entries)
     _flag_narrowband(kept)
+    _flag_scant_text(kept)
     flag_characters(kept)
     return Audit(entries)
 
@@ -71,7 +75,6 @@ def _normalised(normaliser: TextNormaliser, texts: Sequence[str]) -> list[str]:
 def _check(entry: Entry, sound: Sound, max_seconds: float, scored_only: bool) -> None:
     utterance, seconds = entry.utterance, entry.seconds
     characters = len(entry.text) - entry.text.count(" ")
-    letters = characters + (0 if entry.text.isascii() else len(SYLLABLE.findall(entry.text)))
     if (entry.lost or 0) > WORD_SECONDS:
         entry.leave_out("damaged", f"{entry.lost:.1f} s of it cannot be decoded")
     elif seconds < WINDOW_SECONDS:
@@ -82,7 +85,7 @@ def _check(entry: Entry, sound: Sound, max_seconds: float, scored_only: bool) ->
         blank = not utterance.txt.strip()
         detail = "it has no transcript" if blank else "normalising leaves no words of it"
         entry.leave_out("empty text", detail)
-    elif letters > MAX_LETTERS_A_SECOND * seconds + SPARE_LETTERS:
+    elif _letters(entry.text) > MAX_LETTERS_A_SECOND * seconds + SPARE_LETTERS:
         detail = f"{characters} characters are more than {seconds:.2f} s of audio can hold"
         entry.leave_out("too much text", detail)
     elif seconds > max_seconds:
@@ -94,6 +97,10 @@ def _check(entry: Entry, sound: Sound, max_seconds: float, scored_only: bool) ->
         )
     if entry.kept:
         _warn(entry, sound)
+
+
+def _letters(text: str) -> int:
+    return len(text) - text.count(" ") + (0 if text.isascii() else len(SYLLABLE.findall(text)))
 
 
 def _warn(entry: Entry, sound: Sound) -> None:
@@ -108,6 +115,15 @@ def _warn(entry: Entry, sound: Sound) -> None:
     if entry.sides == "opposite":
         detail = f"its channels cancel when mixed, so channel {utterance.channel} is used"
         entry.warn("opposite phase", detail)
+
+
+def _flag_scant_text(entries: Sequence[Entry]) -> None:
+    heard = [(e, _letters(e.text), e.sound.active) for e in entries if e.sound and e.sound.active]
+    usual = median([letters / seconds for _, letters, seconds in heard] or [0])
+    least = SLOW_SHARE * max(usual, SLOWEST_PACE)
+    for entry, letters, seconds in heard:
+        if letters < least * (seconds - SPARE_SECONDS):
+            entry.warn("too little text", f"it is too short for {seconds:.1f} s of speech or sound")
 
 
 def _flag_narrowband(entries: Sequence[Entry]) -> None:

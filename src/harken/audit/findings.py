@@ -16,6 +16,7 @@ Kind = Literal[
     "silent",
     "empty text",
     "too much text",
+    "too little text",
     "too long",
     "two sides",
     "not aligned",

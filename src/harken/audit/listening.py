@@ -1,13 +1,12 @@
 """Decodes each recording once, and measures the utterances in it."""
 
-import logging
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
-from harken.audio import Clip, files
+from harken.audio import Clip
 from harken.audit.ear import Ear, Heard
 from harken.audit.parallel import parallel_map
 from harken.errors import HarkenError
@@ -19,30 +18,28 @@ GAP_SECONDS, PASS_SECONDS = 20, 600
 
 def listen(clips: Sequence[Clip], preferred: int | None, on_progress: OnProgress) -> list[Heard]:
     """`preferred` is the channel to take where a file has several and its clip names none."""
-    passes = list(_passes(clips))
-    tasks = [([clips[index] for index in indices], preferred) for indices in passes]
-    heard: list[Heard] = [""] * len(clips)
-    results = parallel_map(_hear, tasks, "checking audio", on_progress)
-    for indices, hearings in zip(passes, results, strict=True):
-        for index, hearing in zip(indices, hearings, strict=True):
-            heard[index] = hearing
-    return heard
+    # Where a list's times have unusual names, each of its rows is the same long recording.
+    passes = list(_passes(dict.fromkeys(clips)))
+    results = parallel_map(
+        _hear, [(run, preferred) for run in passes], "checking audio", on_progress
+    )
+    heard = dict(zip(chain.from_iterable(passes), chain.from_iterable(results), strict=True))
+    return [heard[clip] for clip in clips]
 
 
-def _passes(clips: Sequence[Clip]) -> Iterator[list[int]]:
-    recordings: dict[object, list[int]] = {}
-    for index, clip in enumerate(clips):
-        recordings.setdefault((clip.path, clip.span), []).append(index)
-    for indices in recordings.values():
-        run: list[int] = []
+def _passes(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
+    recordings: dict[object, list[Clip]] = {}
+    for clip in clips:
+        recordings.setdefault((clip.path, clip.span), []).append(clip)
+    for parts in recordings.values():
+        run: list[Clip] = []
         reach = 0.0
-        for index in sorted(indices, key=lambda index: clips[index].start):
-            start = clips[index].start
-            if run and (start > reach + GAP_SECONDS or start > clips[run[0]].start + PASS_SECONDS):
+        for clip in sorted(parts, key=lambda clip: clip.start):
+            if run and clip.start > min(reach + GAP_SECONDS, run[0].start + PASS_SECONDS):
                 yield run
                 run, reach = [], 0.0
-            run.append(index)
-            reach = max(reach, clips[index].end or math.inf)
+            run.append(clip)
+            reach = max(reach, clip.end or math.inf)
         yield run
 
 
@@ -54,15 +51,15 @@ def _hear(task: tuple[list[Clip], int | None]) -> list[Heard]:
     ears = [Ear(clip, preferred) for clip in clips]
     waiting, now = deque(ears), whole.start
     active: list[Ear] = []
+    damage: list[float] = []
     try:
-        with _damage_reports() as damage:
-            for block, rate in whole.channel_blocks():
-                later = now + len(block) / rate
-                while waiting and waiting[0].clip.start < later:
-                    active.append(waiting.popleft())
-                active = [ear for ear in active if ear.take(block, rate, now)]
-                now = later
-        lost = max(whole.seconds() - (now - whole.start), 0.0) if damage else None
+        for block, rate in whole.channel_blocks(damage.append):
+            later = now + len(block) / rate
+            while waiting and waiting[0].clip.start < later:
+                active.append(waiting.popleft())
+            active = [ear for ear in active if ear.take(block, rate, now)]
+            now = later
+        lost = sum(damage) + max(whole.seconds() - (now - whole.start), 0.0) if damage else None
         if len(clips) == 1:
             return [ears[0].hearing(lost)]
         if not damage and all(ear.meters for ear in ears):
@@ -72,19 +69,3 @@ def _hear(task: tuple[list[Clip], int | None]) -> list[Heard]:
             return [str(error)]
     # Only alone does each show whether the fault is in its own stretch.
     return [_hear(([clip], preferred))[0] for clip in clips]
-
-
-@contextmanager
-def _damage_reports() -> Iterator[list[logging.LogRecord]]:
-    """The decoder's warnings, which become findings instead of lines on the screen."""
-    reports: list[logging.LogRecord] = []
-
-    def withhold(record: logging.LogRecord) -> bool:
-        reports.append(record)
-        return False
-
-    files.logger.addFilter(withhold)
-    try:
-        yield reports
-    finally:
-        files.logger.removeFilter(withhold)

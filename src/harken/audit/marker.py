@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from harken.corpora.splits import NAMED_SPLITS
 from harken.settings import Settings
 from harken.storage import read_versioned
 from harken.text.normaliser import TextNormaliser
 
 MARKER_FILE = "prepared.json"
 FORMAT_VERSION = 1
-LISTS = [f"{name}.{suffix}" for name in ("train", "dev", "test") for suffix in ("jsonl", "list")]
+LISTS = [f"{name}.{suffix}" for name in NAMED_SPLITS for suffix in ("jsonl", "list")]
 
 
 class Marker(Settings):

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harken.audit.findings import Entries, Entry
-from harken.corpora.splits import Split, recording_of, speakers_of
+from harken.corpora.splits import NAMED_SPLITS, Split, recording_of, speakers_of
 from harken.text.scripts import WORD
 
 # Of two splits that share audio, the earlier gives it up, so that no test set is changed.
-ORDER: tuple[Split, ...] = ("all", "train", "dev", "test")
+ORDER: tuple[Split, ...] = ("all", *NAMED_SPLITS)
 # Neighbouring segments often share their margins.
 OVERLAP_SECONDS = 0.5
 UNTIMED_TEXTS = 3

@@ -11,6 +11,7 @@ from harken.manifest import Utterance
 
 Split = Literal["train", "dev", "test", "all"]
 Splits = dict[Split, list[Utterance]]
+NAMED_SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 HELD_OUT_SHARE = 1 / 12
 MAX_HELD_OUT = 2000

@@ -1,16 +1,15 @@
 """An assessment as one page that needs no other file, whatever the corpus's size."""
 
-import io
 import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
 
 from harken.audio import Clip
+from harken.audio.encoding import encode
 from harken.errors import HarkenError
 from harken.evaluation import wording
 from harken.evaluation.assessment import Assessment
@@ -24,8 +23,7 @@ from harken.storage import atomically
 
 WORST, MOST_UNLIKE, CONFUSIONS, SLICES, FAILURES = 20, 10, 15, 25, 20
 EXCERPT_SECONDS, EXCERPT_WORDS = 30, 200
-# Every browser plays MP3.
-SAMPLE_RATE, BIT_RATE = 16000, 32000
+SAMPLE_RATE = 16000
 
 
 class Plot(NamedTuple):
@@ -103,11 +101,4 @@ def _excerpt(clip: Clip) -> bytes:
         samples = opening(clip, EXCERPT_SECONDS).read(SAMPLE_RATE)
     except HarkenError:  # It has gone since it was decoded, which must not cost the whole page.
         return b""
-    if not len(samples):
-        return b""
-    frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1)[None], "fltp", "mono")
-    frame.sample_rate = SAMPLE_RATE
-    with av.open(file := io.BytesIO(), "w", "mp3") as container:
-        stream = container.add_stream("mp3", SAMPLE_RATE, layout="mono", bit_rate=BIT_RATE)
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    return file.getvalue()
+    return encode(samples, SAMPLE_RATE, "mp3") if len(samples) else b""  # Every browser plays it.

@@ -9,9 +9,7 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import av
-import numpy as np
-
+from harken.audio.encoding import encode
 from harken.audit.parallel import parallel_map
 from harken.manifest import Utterance, to_fields
 from harken.progress import OnProgress
@@ -74,11 +72,4 @@ def _audio(utterance: Utterance) -> tuple[str, bytes]:
     # WeNet would take the first of several channels, where we take their mix.
     if whole and suffix in WENET_SUFFIXES and info.channels == 1:
         return suffix, clip.path.read_bytes()
-    pcm = np.clip(np.rint(clip.read(info.sample_rate) * 32768), -32768, 32767).astype(np.int16)
-    frame = av.AudioFrame.from_ndarray(pcm[None], format="s16", layout="mono")
-    frame.sample_rate, frame.pts = info.sample_rate, 0
-    with av.open(encoded := io.BytesIO(), "w", "flac") as container:
-        stream = container.add_stream("flac", rate=info.sample_rate, layout="mono")
-        assert isinstance(stream, av.AudioStream)
-        container.mux(stream.encode(frame) + stream.encode(None))
-    return ".flac", encoded.getvalue()
+    return ".flac", encode(clip.read(info.sample_rate), info.sample_rate, "flac")
