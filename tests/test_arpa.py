@@ -90,6 +90,7 @@ FORMS = {
     "all capitals": ARPA.upper(),
     "lmplz": ARPA.replace("-99", "0").replace("<unk>", "<unk>\t0"),
     "infinity": ARPA.replace("-99", "-inf").replace("-0.05", "-5e-2"),
+    "past a float's range": ARPA.replace("-99", "-1e308"),
     "an empty order": ARPA.replace("3=2", "3=2\nngram 4=0").replace("\\end", "\\4-grams:\n\\end"),
 }
 
@@ -121,6 +122,11 @@ def test_any_ngrams_score_by_the_definition_even_without_their_lower_orders(
     write_packed(packed := tmp_path / "m.lm", arpa_reader.read_arpa(saved(format_arpa(table))))
     expected = [score for sentence in sentences for score in sentence_scores(table, sentence)]
     assert Ngram.open(packed).word_scores(sentences) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_word_may_hold_a_vertical_tab_as_in_kenlm(saved):
+    model = Ngram.open(saved(ARPA.replace("cat", "c\va\ft")))
+    assert log10s(model, [["the", "c\va\ft", "sat"]]) == pytest.approx(BY_HAND[:4], abs=1e-5)
 
 
 def test_without_unk_a_new_word_counts_as_the_rarest_one(saved):
@@ -167,6 +173,7 @@ def test_units_are_told_from_words_and_another_models_are_refused(saved):
         ("the cat sat\n", "not a language model"),
         (b"mmap lm http://kheafield.com/code format version 5\n\0", "KenLM's binary format"),
         (ARPA.encode("utf-16"), "not UTF-8"),
+        ("iARPA\n\n" + ARPA, "IRSTLM's iARPA format"),
         (ARPA.replace("2=4", "2=5"), "line 20: there are fewer 2-grams"),
         (ARPA.replace("2=4", "2=3"), r"line 18: expected \\3-grams:"),
         (ARPA.replace("1=6", "1=60000000000"), "the limits are"),

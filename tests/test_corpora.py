@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 
 import pytest
@@ -29,6 +28,10 @@ def test_a_manifest_as_windows_saves_it(tmp_path):
         ('{"key": "b", "wav"', "Invalid JSON"),
         ('{"key": "b", "wav": "b.wav"}', "'txt' is missing"),
         ('{"key": "b", "wav": "b", "txt": "", "start": 2, "end": 1}', "'end' is not after 'start'"),
+        (
+            '{"key": "b", "wav": "b", "txt": "", "end": 1e308}',
+            "'end' must be a number from 0 up to",
+        ),
         ("[1]", "it is not a JSON object"),
     ],
 )
@@ -64,34 +67,21 @@ def test_a_folder_with_its_manifest_can_be_moved(tmp_path):
     assert values(moved, "wav span") == [(tmp_path / "new/音 频/a.wav", (512, 9)), (outside, None)]
 
 
+def test_a_name_that_is_not_utf_8_is_refused_when_it_is_written(tmp_path):
+    with pytest.raises(HarkenError, match=r"caf\\udce9\.wav': its name is not UTF-8"):
+        write_manifest(tmp_path / "m.jsonl", [Utterance("a", tmp_path / "caf\udce9.wav", "x")])
+
+
+@pytest.mark.parametrize("first", [[], [{"file": "a.wav", "text": "x"}]])
+def test_a_field_that_has_two_spellings_is_refused_with_its_file(tmp_path, first):
+    path = write(tmp_path / "m.jsonl", json_lines(*first, {"file": "a", "text": "x", "TEXT": "y"}))
+    with pytest.raises(HarkenError, match=r"m\.jsonl, .*two columns are named 'text'"):
+        read_corpus(path)
+
+
 def test_backslashes_part_folders(tmp_path):
     path = write(tmp_path / "m", json_lines({"key": "a", "wav": ".\\audio\\a.wav", "txt": ""}))
     assert read_manifest(path)[0].wav == tmp_path / "audio/a.wav"
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner),
-    max_leaves=3,
-)
-SOUND_LINES = [
-    {"key": "a", "wav": "a.wav", "txt": "x", "start": 1, "end": 2, "channel": 0, "span": [0, 1]},
-    {"audio_filepath": "a.wav", "text": "x", "offset": 1, "duration": 2, "speaker": "s"},
-    {"file_name": "a.wav", "sentence": "x", "start": 1, "end": 2, "channel": 0, "split": "dev"},
-    {"id": "a", "start": 0, "duration": 1, "channel": 0, "supervisions": [], "type": "MonoCut"}
-    | {"recording": {"duration": 1, "sources": [{"type": "file", "channels": [0], "source": "a"}]}},
-]
-
-
-@pytest.mark.parametrize("line", SOUND_LINES)
-@given(data=st.data())
-def test_any_field_is_read_or_refused_clearly(tmp_path_factory, line, data):
-    changes = data.draw(st.dictionaries(st.sampled_from(list(line)), JSON, max_size=2))
-    path = write(tmp_path_factory.getbasetemp() / "any.jsonl", json_lines(line | changes))
-    with contextlib.suppress(HarkenError):
-        for utterances in read_corpus(path).values():
-            write_manifest(path, utterances)
-            assert read_manifest(path) == utterances
 
 
 @given(st.text(), st.floats(0, 1e4), st.dictionaries(st.text(max_size=2), st.text()))

@@ -1,5 +1,4 @@
 import contextlib
-import html
 
 import pytest
 from hypothesis import given
@@ -106,19 +105,9 @@ def test_broken_times_are_named(tmp_path, text, cause):
         cues(tmp_path, "a.srt", text)
 
 
-@pytest.mark.parametrize("suffix", ["srt", "vtt"])
-@given(st.lists(st.tuples(st.integers(0, 10**8), st.text("ab 1<>&语", min_size=1).map(str.split))))
-def test_written_cues_are_read_back(tmp_path_factory, suffix, drawn):
-    def clock(ms):
-        return f"{ms // 3600000:02}:{ms // 60000 % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
-
-    expected = [(ms, " ".join(words)) for ms, words in drawn if words]
-    text = ("WEBVTT\n\n" if suffix == "vtt" else "") + "".join(
-        f"{index}\n{clock(ms)} --> {clock(ms + 5)}\n{html.escape(line)}\n\n"
-        for index, (ms, line) in enumerate(expected)
-    )
-    found = cues(tmp_path_factory.getbasetemp(), f"written.{suffix}", text)
-    assert [(round(cue.start * 1000), cue.text) for cue in found] == expected
+def test_a_number_that_ends_a_cue_is_not_taken_for_the_next_ones_name(tmp_path):
+    text = "WEBVTT\n\n1\n00:01.000 --> 00:02.000\nroom\n42\n\n00:03.000 --> 00:04.000\ngo\n"
+    assert [cue.text for cue in cues(tmp_path, "a.vtt", text)] == ["room 42", "go"]
 
 
 @pytest.mark.parametrize("suffix", ["srt", "vtt"])

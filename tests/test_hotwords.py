@@ -95,6 +95,12 @@ def test_files_as_people_write_them(tmp_path, text):
     assert read_hotwords(tmp_path / "h.txt", 9) == [("new york", 2.5), ("catch 22", 1)]
 
 
+def test_another_encoding_is_refused_without_naming_an_option_that_it_lacks(tmp_path):
+    (tmp_path / "h.txt").write_text("caf\u00e9", encoding="cp1252")
+    with pytest.raises(HarkenError, match=r"h\.txt: not UTF-8 text; save it as UTF-8$"):
+        read_hotwords(tmp_path / "h.txt", 9)
+
+
 def test_commas_part_phrases_but_not_numbers(tmp_path):
     (tmp_path / "h.txt").write_text("ann, bob\n1,000 islands\n10:30\n", encoding="utf-8")
     found = [phrase for phrase, _ in read_hotwords(tmp_path / "h.txt", 9)]
@@ -120,7 +126,9 @@ def test_a_bad_file_is_refused_by_name(tmp_path, text, cause):
         compile_hotwords(path, LETTERS)
 
 
-@pytest.mark.parametrize("source", [3, [3], [b"a"], ["\ud800"], {"a": "1"}, {"a": float("nan")}])
+@pytest.mark.parametrize(
+    "source", [3, [3], [b"a"], ["\ud800"], {"a": "1"}, {"a": float("nan")}, {"a": 10**400}]
+)
 def test_what_is_no_list_of_phrases_is_refused(source):
     with pytest.raises(HarkenError, match=r"^hotwords: "):
         compile_hotwords(source, LETTERS)

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -17,7 +16,8 @@ from harken.storage import DEFAULT_ENCODING, Record, exists, read_records
 T = TypeVar("T")
 
 NO_FIELDS: Mapping[str, Any] = {}  # Shared, since an empty dict for each line adds up.
-MAX_INDEX = 2**53
+MAX_NUMBER = 2**42
+"""FFmpeg counts microseconds in 63 bits."""
 
 
 @dataclass(slots=True)
@@ -58,7 +58,10 @@ def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
             wav = utterance.wav.absolute().as_posix()
             inside = "/../" not in wav[len(folder) - 1 :]
             values = to_fields(utterance) | {"wav": wav.removeprefix(folder) if inside else wav}
-            file.write(json.dumps(values, ensure_ascii=False) + "\n")
+            try:
+                file.write(json.dumps(values, ensure_ascii=False) + "\n")
+            except UnicodeEncodeError:
+                raise HarkenError(f"{wav!a}: its name is not UTF-8; rename it") from None
 
 
 def convert_records(path: Path, encoding: str, convert: Callable[[Record], Iterable[T]]) -> list[T]:
@@ -141,16 +144,16 @@ def as_number(value: Any, name: str) -> float | None:
     if value is None or value == "":
         return None
     try:
-        if 0 <= (number := float(value)) < math.inf and type(value) is not bool:
+        if 0 <= (number := float(value)) < MAX_NUMBER and type(value) is not bool:
             return number
     except (TypeError, ValueError, OverflowError):
         pass
-    raise HarkenError(f"'{name}' must be a number from 0 up, not {value!r:.40}")
+    raise HarkenError(f"'{name}' must be a number from 0 up to {MAX_NUMBER:.0e}, not {value!r:.40}")
 
 
 def _as_index(value: object, name: str) -> int:
     number = as_number(value, name)
-    if number is None or not number.is_integer() or number > MAX_INDEX:
+    if number is None or not number.is_integer():
         raise HarkenError(f"'{name}' must be a whole number from 0 up, not {value!r:.40}")
     return int(number)
 

@@ -25,14 +25,20 @@ def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
-def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     return "".join(read_lines(path, encoding))
 
 
-def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
-    """The lines of a text file, or of a gzipped one, each with its line feed."""
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a text file, or of a gzipped one, each with its line feed.
+
+    Without an `encoding`, it is a kind of file that is always UTF-8.
+    """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with decoding(path, encoding), opener(path, "rt", encoding=encoding) as file:
+    with (
+        decoding(path, encoding),
+        opener(path, "rt", encoding=encoding or DEFAULT_ENCODING) as file,
+    ):
         for line in file:
             if "\0" in line:  # UTF-16 without a byte order mark passes for UTF-8.
                 raise UnicodeError
@@ -40,9 +46,16 @@ def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
             yield line.removeprefix("\ufeff") or "\n"
 
 
+def first_line(path: Path, encoding: str) -> str:
+    """The first that is not blank, without its margins."""
+    return next(filter(None, map(str.strip, read_lines(path, encoding))), "")
+
+
 @contextmanager
-def decoding(name: object, encoding: str) -> Iterator[None]:
+def decoding(name: object, encoding: str | None) -> Iterator[None]:
     """Around the reading of text from the file `name`."""
+    option = "" if encoding is None else ", or give --encoding to harken prepare, align or lm"
+    encoding = DEFAULT_ENCODING if encoding is None else encoding
     try:
         "".encode(encoding)
     except (LookupError, ValueError):
@@ -56,10 +69,8 @@ def decoding(name: object, encoding: str) -> Iterator[None]:
     except OSError as error:
         raise HarkenError(f"{name}: {error.strerror}") from None
     except UnicodeError:
-        raise HarkenError(
-            f"{name}: not {encoding.upper().removesuffix('-SIG')} text; save it as UTF-8, or name "
-            "its encoding with the --encoding option of harken prepare"
-        ) from None
+        expected = encoding.upper().removesuffix("-SIG")
+        raise HarkenError(f"{name}: not {expected} text; save it as UTF-8{option}") from None
 
 
 def read_records(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[str, Record]]:
@@ -92,7 +103,7 @@ def parse_record(text: str) -> Record:
     return record
 
 
-def read_json(path: Path, encoding: str = DEFAULT_ENCODING) -> Any:
+def read_json(path: Path, encoding: str | None = None) -> Any:
     try:
         return from_json(read_text(path, encoding))
     except ValueError as error:

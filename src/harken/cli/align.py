@@ -11,6 +11,8 @@ from cyclopts import Parameter, validators
 from harken.cli.console import console, progress_bar
 from harken.cli.options import Model, load_model
 from harken.errors import HarkenError
+from harken.pages import visible
+from harken.storage import DEFAULT_ENCODING, atomically, require_writable
 
 if TYPE_CHECKING:
     from harken.cutting import Cut, Timeline
@@ -33,7 +35,7 @@ def align(
     channel: str = "mix",
     speaker: str | None = None,
     tolerance: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
-    encoding: str = "utf-8-sig",
+    encoding: Annotated[str, Parameter(show_default=False)] = DEFAULT_ENCODING,
     threads: int | None = None,
 ) -> None:
     """Find when each word of a transcript is spoken, or cut a long recording into utterances.
@@ -55,7 +57,7 @@ def align(
     tolerance
         How far text and audio may differ. Above the default of 11, more is kept.
     encoding
-        That of the text file.
+        Of the text file, if it is not UTF-8: such as utf-16, gb18030 or cp1252.
     threads
         For the model.
     """
@@ -64,10 +66,11 @@ def align(
     from harken.cutting.timeline import TOLERANCE, align_recording
     from harken.manifest import Utterance, write_manifest
     from harken.runtime.aligner import require_ctc
-    from harken.storage import atomically
 
     if out and out.exists():
         raise HarkenError(f"{out}: already exists; choose another name")
+    if out:
+        require_writable(out)
     transcript = _transcript(text, encoding)
     side = channel_option(channel)
     utterance = Utterance(audio.stem, audio, transcript, channel=side, speaker=speaker)
@@ -130,7 +133,7 @@ def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:
 
 def _report(result: "Cut", seconds: float) -> None:
     for start, end, txt, reason in result.left_out:
-        shown = txt if len(txt) <= SHOWN_CHARACTERS else txt[:SHOWN_CHARACTERS] + "..."
+        shown = visible(txt, SHOWN_CHARACTERS)
         console.print(f"left out {start:.2f} to {end:.2f} s: {reason}: {shown or '(no text)'}")
     kept = sum((piece.end or 0) - (piece.start or 0) for piece in result.utterances)
     console.print(f"{len(result.utterances)} utterances hold {kept:.1f} of {seconds:.1f} s")

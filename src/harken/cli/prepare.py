@@ -9,6 +9,7 @@ from cyclopts.validators import Number
 from harken.cli.console import progress_bar
 from harken.cli.options import load_model
 from harken.errors import HarkenError
+from harken.storage import DEFAULT_ENCODING, require_unused
 
 if TYPE_CHECKING:
     from harken.preparation.summary import Summary
@@ -23,7 +24,7 @@ def prepare(
     /,
     *,
     out: Path,
-    encoding: Annotated[str, Parameter(show_default=False)] = "utf-8-sig",
+    encoding: Annotated[str, Parameter(show_default=False)] = DEFAULT_ENCODING,
     language: str | None = None,
     verbatim: bool = False,
     channel: str | None = None,
@@ -72,7 +73,6 @@ def prepare(
     from harken.corpora.sides import channel_option
     from harken.preparation import prepare as preparation
     from harken.preparation.labelling import Labeller, labelling_options
-    from harken.storage import require_unused
     from harken.text.language import OTHER
 
     if shards and in_place:

@@ -1,18 +1,13 @@
 """Corpora in their own layouts, read in place."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 
-from harken.corpora.aishell import read_aishell
-from harken.corpora.an4 import read_an4
-from harken.corpora.common_voice import read_common_voice
 from harken.corpora.folders import by_name, is_audio, listing, walk
-from harken.corpora.kaldi import read_kaldi
-from harken.corpora.librispeech import read_librispeech
-from harken.corpora.lists import candidates, read_list, read_lists, why_unread
+from harken.corpora.lists import candidates, why_unread
 from harken.corpora.naming import choose_by_name, give_keys, joined, split_within, warn_of_unread
-from harken.corpora.sidecars import read_sidecars
 from harken.corpora.splits import Split, Splits
 from harken.corpora.unpaired import NO_TRANSCRIPT, read_recordings, warn_of_unpaired
 from harken.errors import HarkenError
@@ -26,23 +21,24 @@ logger = logging.getLogger(__name__)
 Reader = Callable[[Path, str], Splits]
 """It takes a path and an encoding, and returns nothing for a path that is not in its layout."""
 
-READERS: tuple[Reader, ...] = (
-    read_an4,
-    read_aishell,
-    read_common_voice,
-    read_kaldi,
-    read_list,
-    read_lists,
+# A new layout is a module of this package, and a line here.
+READERS = (
+    "an4:read_an4",
+    "aishell:read_aishell",
+    "common_voice:read_common_voice",
+    "kaldi:read_kaldi",
+    "lists:read_list",
+    "lists:read_lists",
 )
 # These take whatever they find at any depth, so they are tried last.
-SEARCHING_READERS: tuple[Reader, ...] = (read_librispeech, read_sidecars)
+SEARCHING_READERS = ("librispeech:read_librispeech", "sidecars:read_sidecars")
 
 
 def read_corpus(path: Path, encoding: str = DEFAULT_ENCODING, unlabelled: bool = False) -> Splits:
     """With `unlabelled`, recordings need no transcripts."""
     try:
         path.stat()
-        splits = _first(path, encoding, (*READERS, _read_subfolders, *SEARCHING_READERS))
+        splits = _read_nested(path, encoding) or _first(path, encoding, SEARCHING_READERS)
         if not splits and unlabelled:
             splits = read_recordings(path)
         if not splits:
@@ -74,8 +70,13 @@ def choose_split(splits: Splits, path: Path, *wanted: Split) -> list[Utterance]:
     return utterances
 
 
-def _first(path: Path, encoding: str, readers: Sequence[Reader]) -> Splits:
+def _first(path: Path, encoding: str, names: Iterable[str]) -> Splits:
+    readers: Iterable[Reader] = (resolve_name(f"{__name__}.{name}") for name in names)
     return next(filter(None, (reader(path, encoding) for reader in readers)), {})
+
+
+def _read_nested(path: Path, encoding: str) -> Splits:
+    return _first(path, encoding, READERS) or _read_subfolders(path, encoding)
 
 
 def _read_subfolders(path: Path, encoding: str) -> Splits:
@@ -87,7 +88,7 @@ def _read_subfolders(path: Path, encoding: str) -> Splits:
         wraps = (
             len(folders) == 1 and not folders[0].is_symlink() and not any(map(is_audio, entries))
         )
-        return _first(folders[0], encoding, (*READERS, _read_subfolders)) if wraps else {}
+        return _read_nested(folders[0], encoding) if wraps else {}
     found = {f: _first(f, encoding, READERS) for each in chosen.values() for f in each}
     if not any(found.values()):
         return {}

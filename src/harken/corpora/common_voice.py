@@ -4,19 +4,18 @@ from pathlib import Path
 
 from harken.corpora.folders import by_name
 from harken.corpora.naming import joined
-from harken.corpora.splits import Split, Splits
+from harken.corpora.splits import NAMED_SPLITS, Splits
 from harken.corpora.table import read_table
-from harken.storage import read_lines
+from harken.storage import first_line
 
 
 def read_common_voice(path: Path, encoding: str) -> Splits:
     """`validated.tsv` holds all three splits again; `other` and `invalidated` are not verified."""
     names = by_name(path)
-    splits: tuple[Split, ...] = ("train", "dev", "test")
-    files = {split: names[f"{split}.tsv"] for split in splits if f"{split}.tsv" in names}
+    files = {split: file for split in NAMED_SPLITS if (file := names.get(f"{split}.tsv"))}
     if not files and "validated.tsv" in names:
         files = {"all": names["validated.tsv"]}
-    if not any("client_id" in next(read_lines(f, encoding), "").lower() for f in files.values()):
+    if not any("client_id" in first_line(f, encoding).lower() for f in files.values()):
         return {}
     return joined(
         (split, part)

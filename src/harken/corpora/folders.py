@@ -29,6 +29,11 @@ def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
 
 
+def suffix_of(path: Path) -> str:
+    """In lower case, and of what it holds if it is gzipped."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def listing(folder: Path) -> list[Path]:
     """What a folder holds, in order, without hidden files and Office's locks. A file holds none."""
     try:

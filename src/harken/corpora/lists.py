@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from harken.corpora.columns import find_columns
-from harken.corpora.folders import audio_by_stem, folded, is_audio, listing
+from harken.corpora.folders import audio_by_stem, folded, is_audio, listing, suffix_of
 from harken.corpora.lhotse import partner, read_cuts, read_supervisions
 from harken.corpora.naming import (
     bare_name,
@@ -17,14 +16,14 @@ from harken.corpora.naming import (
 )
 from harken.corpora.nemo import read_nemo
 from harken.corpora.shards import TAR_NAME, read_shard, shard_lists
-from harken.corpora.sheets import NotAListError, read_json_sheet
+from harken.corpora.sheets import NotAListError, columns_at, read_json_sheet
 from harken.corpora.sidecars import PAPERWORK, TRANSCRIPT_SUFFIXES
 from harken.corpora.splits import Splits
 from harken.corpora.table import read_sheets, read_table
 from harken.corpora.transcripts import SUBTITLE_SUFFIXES
 from harken.errors import HarkenError
 from harken.manifest import read_manifest
-from harken.storage import exists, read_lines, read_records
+from harken.storage import exists, first_line, read_records
 
 logger = logging.getLogger(__name__)
 
@@ -38,17 +37,17 @@ USUAL_NAMES = ("metadata", "manifest", "data")
 
 
 def read_list(path: Path, encoding: str) -> Splits:
-    if path.is_dir() or is_audio(path) or _suffix(path) in SUBTITLE_SUFFIXES:
+    if path.is_dir() or is_audio(path) or suffix_of(path) in SUBTITLE_SUFFIXES:
         return {}
-    if _suffix(path) in OTHER_TABLES:
-        raise HarkenError(f"{path}: {_suffix(path)} files are not read; save it as CSV or XLSX")
+    if suffix_of(path) in OTHER_TABLES:
+        raise HarkenError(f"{path}: {suffix_of(path)} files are not read; save it as CSV or XLSX")
     if TAR_NAME.search(path.name):
         return {"all": read_shard(path, encoding)}
-    if _suffix(path) in TABLE_SUFFIXES:
+    if suffix_of(path) in TABLE_SUFFIXES:
         return read_table(path, encoding)
     if tars := shard_lists(path, encoding):
         return {"all": [u for tar in tars["all"] for u in read_shard(tar, encoding)]}
-    if _suffix(path) in JSON_SUFFIXES or _first_line(path, encoding)[:1] in "{[":
+    if suffix_of(path) in JSON_SUFFIXES or first_line(path, encoding)[:1] in "{[":
         return _read_json_list(path, encoding)
     return read_table(path, encoding)
 
@@ -89,23 +88,23 @@ def read_lists(folder: Path, encoding: str) -> Splits:
 
 def candidates(folder: Path) -> list[Path]:
     entries = listing(folder)
-    files = [file for file in entries if _suffix(file) in SUFFIXES and file.is_file()]
+    files = [file for file in entries if suffix_of(file) in SUFFIXES and file.is_file()]
     # Recognisers leave talk.json and talk.tsv beside talk.wav.
     audio = audio_by_stem(entries) if files else {}
     files = [f for f in files if folded(f.stem) not in audio or split_named(bare_name(f))]
     # Lhotse's recordings are read with their supervisions, and its cuts would repeat both.
     names = set(files)
     files = [f for f in files if (pair := partner(f, "recordings")) != f and pair in names] or files
-    return sorted(files, key=lambda file: SUFFIXES.index(_suffix(file)))
+    return sorted(files, key=lambda file: SUFFIXES.index(suffix_of(file)))
 
 
 def why_unread(files: Sequence[Path], encoding: str) -> str:
     """What keeps the likeliest of these from giving transcripts, if any of them might."""
     suffixes = (*SUFFIXES, *OTHER_TABLES, ".txt")
-    likely = [f for f in files if _suffix(f) in suffixes and not PAPERWORK.match(f.name)]
+    likely = [f for f in files if suffix_of(f) in suffixes and not PAPERWORK.match(f.name)]
     if not likely:
         return ""
-    file = min(likely, key=lambda file: suffixes.index(_suffix(file)))
+    file = min(likely, key=lambda file: suffixes.index(suffix_of(file)))
     try:
         found = any(read_list(file, encoding).values())
     except HarkenError as error:
@@ -123,14 +122,14 @@ def _warn_of_sidecars(file: Path, splits: Splits) -> None:
 
 def _is_copy(file: Path, exact: dict[str, Path]) -> bool:
     first = exact.get(bare_name(file), file)
-    return _suffix(first) != _suffix(file)
+    return suffix_of(first) != suffix_of(file)
 
 
 def _read_json_list(path: Path, encoding: str) -> Splits:
-    if _first_line(path, encoding) == "{":
+    if first_line(path, encoding) == "{":
         raise NotAListError(f"{path}: it is one JSON object; a manifest has an object on each line")
     try:
-        _, first = next(read_records(path, encoding), ("", {"key": ""}))
+        place, first = next(read_records(path, encoding), ("", {"key": ""}))
     except HarkenError as error:
         raise NotAListError(str(error)) from None
     names = {name.strip().lower() for name in first}
@@ -139,7 +138,7 @@ def _read_json_list(path: Path, encoding: str) -> Splits:
     is_supervision = {"id", "recording_id", "duration"} <= names
     if {"sources", "sampling_rate"} <= names or (is_supervision and not names & AUDIO_FIELDS):
         return {"all": read_supervisions(path, encoding)}
-    columns = find_columns(list(first))
+    columns = columns_at(path, place, list(first))
     if "audio_filepath" in names and ("text" in names or not columns):
         return {"all": read_nemo(path, encoding)}
     if "wav" in columns and not {"key", "wav", "txt"} <= names:
@@ -147,11 +146,3 @@ def _read_json_list(path: Path, encoding: str) -> Splits:
     if not names & {"key", "wav", "txt"}:
         raise NotAListError(f"{path}: its objects have no 'wav' and 'txt', or other usual names")
     return {"all": read_manifest(path, encoding)}
-
-
-def _first_line(path: Path, encoding: str) -> str:
-    return next(filter(None, map(str.strip, read_lines(path, encoding))), "")
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from harken.corpora.splits import Split, Splits
+from harken.corpora.splits import NAMED_SPLITS, Split, Splits
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 
@@ -19,7 +19,7 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
 UNDECODED = re.compile("[\udc80-\udcff]")
-ORDER: tuple[Split, ...] = ("train", "dev", "test", "all")
+ORDER: tuple[Split, ...] = (*NAMED_SPLITS, "all")
 
 
 def split_named(name: str) -> Split | None:

@@ -5,7 +5,7 @@ import tarfile
 from pathlib import Path
 
 from harken.corpora.folders import by_name, is_audio
-from harken.corpora.splits import Split
+from harken.corpora.splits import NAMED_SPLITS, Split
 from harken.corpora.unpaired import without_audio, without_transcript
 from harken.errors import HarkenError
 from harken.manifest import Utterance, from_fields, locator
@@ -21,8 +21,7 @@ def shard_lists(path: Path, encoding: str = DEFAULT_ENCODING) -> dict[Split, lis
     files: dict[Split, Path] = {"all": path}
     if path.is_dir():
         names = by_name(path)
-        splits: tuple[Split, ...] = ("train", "dev", "test")
-        files = {split: names[f"{split}.list"] for split in splits if f"{split}.list" in names}
+        files = {split: file for split in NAMED_SPLITS if (file := names.get(f"{split}.list"))}
     lists = {split: _read_list(file, encoding) for split, file in files.items()}
     return {split: tars for split, tars in lists.items() if tars}
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from harken.corpora.columns import find_columns
+from harken.corpora.columns import Column, find_columns
 from harken.corpora.folders import AUDIO_ENDING, is_audio
 from harken.errors import HarkenError
 from harken.storage import read_lines, read_records
@@ -33,7 +33,7 @@ class Sheet(NamedTuple):
 
 def under_header(path: Path, rows: Iterator[Row]) -> Sheet | None:
     for place, cells in islice(rows, MAX_ROWS_ABOVE_HEADER + 1):
-        if _is_header(path, place, cells):
+        if columns_at(path, place, cells):
             return Sheet(cells, list(rows))
     return None
 
@@ -44,7 +44,7 @@ def read_delimited(path: Path, encoding: str) -> Sheet | None:
     for number, line in enumerate(top, start=1):
         for delimiter in (mark for mark in DELIMITERS if mark in line):
             header = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            if _is_header(path, f"line {number}", header):
+            if columns_at(path, f"line {number}", header):
                 # Common Voice writes a sentence's own quotation marks as they are.
                 quoted = delimiter != "\t" or line.split("\t")[0] != "client_id"
                 rows = _read_rows(path, encoding, delimiter, number, quoted)
@@ -59,6 +59,7 @@ def read_json_sheet(path: Path, encoding: str) -> Sheet:
         for place, record in read_records(path, encoding)
     ]
     header = list(dict.fromkeys(name for _, record in records for name in record))
+    columns_at(path, "among its objects", header)
     rows = [(place, [cell_text(record.get(name)) for name in header]) for place, record in records]
     return Sheet(header, rows, decimal_mark=".")
 
@@ -69,9 +70,9 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _is_header(path: Path, place: str, cells: list[str]) -> bool:
+def columns_at(path: Path, place: str, cells: list[str]) -> dict[str, Column]:
     try:
-        return bool(find_columns(cells))
+        return find_columns(cells)
     except HarkenError as error:
         raise HarkenError(f"{path}, {place}: {error}") from None
 

@@ -21,7 +21,7 @@ MARKUP = re.compile(
 )
 LINE_BREAK = re.compile(r"<br ?/?>|\\N")
 WORD_TIME = re.compile(r"<[\d:.]+><c>")
-ENTITY = re.compile(r"&#?\w{1,10};")
+ENTITY = re.compile(r"&#?\w{1,32};")
 
 
 class Cue(NamedTuple):
@@ -77,8 +77,9 @@ def _drop_next_name(payload: list[str], is_vtt: bool, numbered: bool) -> None:
     """The lines between two timings end with the number or the name of the second cue."""
     last = max((index for index, line in enumerate(payload) if line.strip()), default=0)
     if last:  # The first line is always text.
-        is_number = numbered and payload[last].strip().isdigit()
-        if is_number or (is_vtt and not payload[last - 1] and last == len(payload) - 1):
+        apart, before_timing = not payload[last - 1].strip(), last == len(payload) - 1
+        is_number = numbered and payload[last].strip().isdigit() and (apart or before_timing)
+        if is_number or (is_vtt and not payload[last - 1] and before_timing):
             del payload[last]
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from harken.errors import HarkenError
 from harken.lm.container import first_bytes
 from harken.lm.levels import MAX_NGRAMS, MAX_ORDER, BackoffModel
-from harken.lm.listing import NEVER, Listed, joined, linked, with_markers
+from harken.lm.listing import Listed, joined, linked, with_markers
 from harken.progress import OnProgress, quietly
 from harken.storage import DEFAULT_ENCODING, read_lines
 from harken.text.normaliser import VERBATIM, TextNormaliser
@@ -23,7 +23,10 @@ KENLM_BINARY = b"mmap lm "
 COMMENT_LINES = 1000
 BATCH_LINES = 20_000
 LINE_END = b"\xff"  # No UTF-8 has it.
+# Python takes a vertical tab and a form feed for spaces, but KenLM lets a word hold them.
+SWAP_FEEDS = bytes.maketrans(b"\v\f\xfd\xfe", b"\xfd\xfe\v\f")
 ROUNDING = 1e-4
+LARGEST_WEIGHT = 2 * 99  # Twice what stands for the logarithm of 0.
 
 
 def read_arpa(
@@ -45,7 +48,7 @@ def read_arpa(
             on_progress(0.8 * done / sum(counts), f"reading {order}-grams")
         sections.append(joined(parts))
     reader.finish()
-    words = with_markers([word.decode() for word in reader.ids], sections, normaliser)
+    words = with_markers(list(map(_word, reader.ids)), sections, normaliser)
     try:
         return linked(words, sections)
     except HarkenError as error:
@@ -63,7 +66,7 @@ def is_arpa(path: Path, encoding: str = DEFAULT_ENCODING) -> bool:
 class _Reader:
     def __init__(self, path: Path, encoding: str = DEFAULT_ENCODING) -> None:
         self._path, self._lines = path, read_lines(path, encoding)
-        self._number, self._line = 0, ""
+        self._number, self._line, self._is_irstlm = 0, "", False
         self.ids: dict[bytes, int] = {}
 
     def find_start(self) -> bool:
@@ -71,6 +74,8 @@ class _Reader:
             self._number += 1
             if line.strip().lower() == "\\data\\":
                 return True
+            if line.strip() == "iARPA":
+                self._is_irstlm = True  # It looks alike, but its numbers mean other things.
         return False
 
     def header(self) -> list[int]:
@@ -78,6 +83,11 @@ class _Reader:
             raise HarkenError(
                 f"{self._path}: not a language model: it has no \\data\\ line, as an ARPA file "
                 "has; harken lm builds one from text"
+            )
+        if self._is_irstlm:
+            raise HarkenError(
+                f"{self._path}: it is in IRSTLM's iARPA format; "
+                "make an ARPA file of it with compile-lm --text yes"
             )
         counts: list[int] = []
         self._advance()
@@ -119,7 +129,7 @@ class _Reader:
 
     def _parse(self, lines: list[str], order: int) -> Listed:
         # As bytes, since a word may hold what Unicode calls a space.
-        text = "".join(lines).encode().replace(b"\n", b" " + LINE_END + b" ")
+        text = "".join(lines).encode().translate(SWAP_FEEDS).replace(b"\n", b" " + LINE_END + b" ")
         fields = np.array(text.split(), object)
         ends = np.flatnonzero(fields == LINE_END)
         widths = np.diff(ends, prepend=-1) - 1
@@ -144,7 +154,7 @@ class _Reader:
             try:
                 self._parse([line], order)
             except KeyError as error:
-                self._fail(f"{error.args[0].decode()[:40]!r} is not among the 1-grams")
+                self._fail(f"{_word(error.args[0])[:40]!r} is not among the 1-grams")
             except ValueError:
                 if line.lstrip().startswith("\\"):
                     self._fail(f"there are fewer {order}-grams than the header says")
@@ -170,8 +180,12 @@ class _Reader:
         raise HarkenError(f"{self._path}, line {self._number}: {cause}")
 
 
+def _word(field: bytes) -> str:
+    return field.translate(SWAP_FEEDS).decode()
+
+
 def _weights(fields: NDArray[Any]) -> NDArray[np.float32]:
-    values = np.fromiter(map(float, fields.tolist()), np.float64, len(fields)) * math.log(10)
-    if not np.all(values < -NEVER * 2):
+    values = np.fromiter(map(float, fields.tolist()), np.float64, len(fields))
+    if not np.all(values < LARGEST_WEIGHT):
         raise ValueError
-    return np.maximum(values, NEVER * 2).astype(np.float32)
+    return (np.maximum(values, -LARGEST_WEIGHT) * math.log(10)).astype(np.float32)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from harken.corpora import choose_split, read_corpus
-from harken.corpora.folders import is_audio, walk
+from harken.corpora.folders import is_audio, suffix_of, walk
 from harken.corpora.lists import OTHER_TABLES, SUFFIXES, candidates
 from harken.corpora.naming import split_within
 from harken.corpora.sidecars import PAPERWORK
@@ -17,7 +17,7 @@ from harken.lm.arpa_reader import is_arpa
 from harken.lm.container import kind_of
 from harken.lm.prose import sentences
 from harken.progress import OnProgress, quietly
-from harken.storage import DEFAULT_ENCODING, read_lines
+from harken.storage import DEFAULT_ENCODING, first_line, read_lines
 from harken.text.normaliser import TextNormaliser
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _sources(path: Path) -> list[Path]:
         return [path.parent if keyed or path.name.lower().endswith(".trans.txt") else path]
     files = [file for _, files in walk(path) for file in files if file.is_file()]
     files = [file for file in files if not PAPERWORK.match(file.name)]
-    texts = [file for file in files if _suffix(file) in TEXT_SUFFIXES]
+    texts = [file for file in files if suffix_of(file) in TEXT_SUFFIXES]
     lists = candidates(path)
     if any(is_audio(f) or f.name.lower().endswith(CORPUS_ENDINGS) for f in files) or (
         lists and (not texts or any(split_within(file.name) for file in lists))
@@ -80,7 +80,7 @@ def _sources(path: Path) -> list[Path]:
 
 
 def _read(source: Path, wanted: Sequence[Split], encoding: str) -> Iterable[str]:
-    if _suffix(source) in SUBTITLE_SUFFIXES:
+    if suffix_of(source) in SUBTITLE_SUFFIXES:
         return (cue.text for cue in read_subtitles(source, encoding))
     if _is_corpus(source, encoding):
         return (u.txt for u in choose_split(read_corpus(source, encoding), source, *wanted))
@@ -92,11 +92,6 @@ def _read(source: Path, wanted: Sequence[Split], encoding: str) -> Iterable[str]
 def _is_corpus(source: Path, encoding: str) -> bool:
     if source.is_dir() or is_audio(source) or source.name.lower().endswith(CORPUS_ENDINGS):
         return True
-    if _suffix(source) in (*SUFFIXES, *OTHER_TABLES):
+    if suffix_of(source) in (*SUFFIXES, *OTHER_TABLES):
         return True
-    first = next(filter(None, map(str.strip, read_lines(source, encoding))), "")
-    return first.startswith('{"')
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return first_line(source, encoding).startswith('{"')

@@ -30,7 +30,7 @@ from harken.preparation.summary import Summary, summarise
 from harken.progress import OnProgress, quietly
 from harken.runtime.backend import Backend
 from harken.settings import Settings
-from harken.storage import DEFAULT_ENCODING, atomically, require_unused
+from harken.storage import DEFAULT_ENCODING, atomically, require_unused, require_writable
 from harken.text.normaliser import TextConfig, TextNormaliser
 
 logger = logging.getLogger(__name__)
@@ -58,6 +58,7 @@ def prepare(
     labeller: Labeller | None = None,
 ) -> Summary:
     require_unused(out)
+    require_writable(out)
     if aligner is not None and settings.max_seconds < LONGEST_SECONDS:
         raise HarkenError(
             f"--align-with makes utterances of up to {LONGEST_SECONDS} s, "
@@ -96,9 +97,6 @@ def _read(source: Path, settings: Preparation, unlabelled: bool) -> Splits:
     warn_of_unlisted(splits, source)
     if settings.split is not None:
         return {settings.split: [utterance for part in splits.values() for utterance in part]}
-    if "all" in splits and len(splits) > 1:
-        unsplit = splits.pop("all")
-        return {"train": splits.pop("train", []) + unsplit, **splits}
     return splits
 
 

@@ -27,7 +27,7 @@ def read_hotwords(path: Path, most: int) -> list[tuple[str, float]]:
     weighted = has_header = False
     for number, written in enumerate(read_lines(path), 1):
         if len(written) > LONGEST_LINE:
-            raise HarkenError(f"{path}:{number}: the line is too long; put one phrase on a line")
+            raise HarkenError(f"{path}, line {number}: it is too long; put one phrase on a line")
         line = BULLET.sub("", unicodedata.normalize("NFKC", written).strip().rstrip(",;|\t "))
         if not line or line.startswith(("#", "```")):
             continue
@@ -43,7 +43,8 @@ def read_hotwords(path: Path, most: int) -> list[tuple[str, float]]:
         has_number = any(re.fullmatch(NUMBER, part) for part in parts)
         if len(parts) > 1 and (has_number or (has_header and not match)):
             raise HarkenError(
-                f"{path}:{number}: give the phrase, then its weight as a number, and nothing else"
+                f"{path}, line {number}: give the phrase, then its weight as a number, "
+                "and nothing else"
             )
         phrases += [(part, weight) for part in parts]
         if len(phrases) > most:

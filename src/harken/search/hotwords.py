@@ -108,7 +108,7 @@ def _checked(source: HotwordSource, name: object) -> list[tuple[str, float]]:
             raise HarkenError(f"{name}: {phrase!r:.40} is not text")
         if len(phrase) > MOST_CHARACTERS:
             raise HarkenError(f"{name}: {phrase[:30]!r}... has over {MOST_CHARACTERS} characters")
-        if not (isinstance(weight, Real) and abs(float(weight)) <= MOST_WEIGHT):
+        if not (isinstance(weight, Real) and -MOST_WEIGHT <= weight <= MOST_WEIGHT):
             raise HarkenError(
                 f"{name}: the weight of {phrase!r} must be a number from -{MOST_WEIGHT} to "
                 f"{MOST_WEIGHT}, not {weight!r:.40}"

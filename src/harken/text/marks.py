@@ -50,7 +50,7 @@ DIALOGUE_SHARE = 0.3
 
 def without_marks(text: str) -> str:
     if "&" in text:
-        text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
+        text = re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text)
     if re.search(r"[\[<{+(\u3010*#]", text):
         text = re.sub(ASIDE, _unless_sound, re.sub(BRACKETED, " ", text))
     return text
