@@ -6,8 +6,9 @@ import torch
 
 from harken.data.batch import Batch
 from harken.model.attention_head import DecoderConfig
+from harken.model.config import ModelConfig
 from harken.model.run import Run
-from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.model.torch_backend import TorchBackend
 from harken.nn.encoder import EncoderConfig
 from harken.runtime.attention_scorers import TransformerSteps

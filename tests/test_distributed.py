@@ -12,16 +12,37 @@ import torch
 from runs import json_lines, weights_of
 from test_update import build, gradients_of, random_batch
 
+# Rank 1 is killed, and after the restart it comes only once rank 0 is looking for it.
+RESTARTED = """
+import os, pathlib, sys, time
+from harken.training.ranks import join_ranks
+
+rank, restarts = (int(os.environ[name]) for name in ("RANK", "TORCHELASTIC_RESTART_COUNT"))
+folder = pathlib.Path(sys.argv[1])
+(folder / f"began-{rank}-{restarts}").touch()
+if rank and restarts:
+    while not (folder / "began-0-1").exists():
+        time.sleep(0.1)
+    time.sleep(2)
+with join_ranks() as ranks:
+    if rank and not restarts:
+        os._exit(1)
+    (folder / f"sum-{rank}").write_text(str(ranks.sum(rank + 1)))
+"""
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}", *arguments]
+    subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True, timeout=600)
+
 
 @pytest.fixture(scope="module")
 def folder(manifest, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command += [Path(__file__).with_name("two_ranks.py"), manifest, folder]
-    subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True, timeout=600)
+    torchrun(Path(__file__).with_name("two_ranks.py"), manifest, folder)
     return folder
 
 
@@ -59,6 +80,12 @@ def test_a_signal_to_one_rank_stops_all_and_they_resume_exactly(folder, found):
     assert "resuming at step 3" in (folder / "log-0").read_text(encoding="utf-8")
     weights = weights_of(folder / "resumed"), weights_of(folder / "unbroken")
     torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_ranks_find_each_other_again_after_a_restart(tmp_path):
+    (tmp_path / "ranks.py").write_text(RESTARTED, encoding="utf-8")
+    torchrun("--max-restarts=1", tmp_path / "ranks.py", tmp_path)
+    assert [path.read_text(encoding="utf-8") for path in tmp_path.glob("sum-*")] == ["[3.0]"] * 2
 
 
 def test_a_refusal_ends_every_rank(found):

@@ -9,8 +9,9 @@ import harken
 from harken.data.augment import warp_time
 from harken.data.batch import Batch
 from harken.export.exporter import write_both
+from harken.model.config import ModelConfig
 from harken.model.run import Run
-from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.model.speller_head import SpellerConfig
 from harken.model.torch_backend import TorchBackend
 from harken.nn import recurrent

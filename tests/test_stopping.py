@@ -4,6 +4,7 @@ import errno
 import os
 import pickle
 import signal
+import sys
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from harken.audio import Clip
 from harken.data.dataset import SpeechDataset
 from harken.errors import HarkenError, Interrupted
 from harken.manifest import write_manifest
+from harken.training.stopping import deferred_signals
 from harken.training.train import train
 
 STEPS = "train.max_steps=20", "train.validations=4"
@@ -67,6 +69,16 @@ def test_a_resumed_run_equals_an_unbroken_one(
     train(*arguments, lambda done, _: seen.append(done))
     assert seen[0] == (resumed_at + 1) / 20
     assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGHUP")
+@pytest.mark.parametrize("nohup", [False, True])
+def test_a_closed_terminal_is_a_request_to_stop_unless_under_nohup(nohup):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN if nohup else lambda *_: None)
+    with deferred_signals() as stop:
+        signal.raise_signal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before)
+    assert stop.number == (0 if nohup else signal.SIGHUP)
 
 
 def test_resuming_opens_no_audio_that_was_skipped(utterances, tmp_path, monkeypatch):

@@ -14,8 +14,9 @@ from harken.data.batch import Batch
 from harken.data.pauses import insert_pause
 from harken.evaluation import emission_delay, evaluate
 from harken.metrics import word_delays
+from harken.model.config import ModelConfig
 from harken.model.run import Run, load_weights
-from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.model.torch_backend import TorchBackend
 from harken.model.transducer_head import TransducerConfig
 from harken.nn.encoder import EncoderConfig

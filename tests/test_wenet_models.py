@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from runs import weights_of
+from serving import packets, serving, texts
+from tones import decode_live
 from wenet_reference import Reference, filter_banks, options, transducer
 
 import harken
@@ -123,6 +125,23 @@ def test_20_seconds_are_decoded_in_one_piece_with_all_their_left_context(
     tokens = recognizer.transcribe(audio, 16000).tokens
     assert len(expected) > 10
     assert [recognizer.backend.units.symbols[token.unit] for token in tokens] == expected
+
+
+def test_an_imported_model_is_served_as_wenets_server_would(tmp_path, samples):
+    """With WeNet's own `start`. Random weights would give endpoints in the middle of speech."""
+    reference, audio = Reference(options(**OLDER)), (32767 * samples[:48000]).astype("<i2")
+    import_wenet(reference.write(tmp_path / "wenet"), tmp_path / "run")
+    frames = reference.encode(filter_banks(audio / np.float32(32768)), 16)
+    log_probs, wenets = reference.ctc(frames), {"sample_rate": None, "continuous_decoding": None}
+    best = [unit for unit, _ in itertools.groupby(log_probs.argmax(dim=1).tolist()) if unit]
+    recognizer = harken.load(tmp_path / "run", threads=1, endpoint_ms=60_000)
+    units = recognizer.backend.units
+    with serving(recognizer) as server:
+        greedy = server.converse(packets(audio.tobytes(), 16001), method="ctc-greedy", **wenets)
+        rescored = server.converse([audio.tobytes()], nbest=10, **wenets)
+    assert len(best) > 3 and recognizer.method == "rescore"
+    assert texts(greedy) == [units.decode(units.symbols.index(reference.table[u]) for u in best)]
+    assert texts(rescored) == [decode_live(recognizer, audio, rate=16000).text]
 
 
 def test_positions_start_again_at_each_endpoint(tmp_path, samples):

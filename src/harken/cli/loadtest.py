@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from harken.cli.console import console, report
 from harken.cli.serve import ApiKey
 from harken.errors import HarkenError, needs_extra
-from harken.runtime.search_options import Method
+from harken.runtime.method_table import Method
 
 POSITIVE = Parameter(validator=validators.Number(gt=0, lte=1_000_000))
 HEADER = "streams    held refused  failed  partial ms: p50   p95   p99  final ms: p50   p95   p99"

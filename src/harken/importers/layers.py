@@ -26,13 +26,14 @@ class Weights:
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[self.prefix + name]
 
+    def affine(self, name: str) -> tuple[Tensor, Tensor]:
+        """A layer's weight and bias. A missing bias is zeros."""
+        weight, bias = self[f"{name}.weight"], f"{name}.bias"
+        return weight, self[bias] if bias in self else torch.zeros(len(weight))
+
     def fill(self, layer: nn.Module, *names: str) -> None:
-        """Several layers become one, with their outputs in turn. A missing bias is zeros."""
-        weights = [self[f"{name}.weight"] for name in names]
-        biases = [
-            self[f"{name}.bias"] if f"{name}.bias" in self else torch.zeros(len(weight))
-            for name, weight in zip(names, weights, strict=True)
-        ]
+        """Several layers become one, with their outputs in turn."""
+        weights, biases = zip(*map(self.affine, names), strict=True)
         weight = torch.cat(weights)
         if weight.ndim == 3 and isinstance(layer, nn.Linear):
             weight = weight.mT.flatten(1)  # (outputs, channels, kernel) -> (outputs, windows)

@@ -51,6 +51,21 @@ def graph_shapes(graphs: dict[str, Graph]) -> dict[str, dict[str, tuple[int | st
     }
 
 
+def offline_encoder(rate: int, window: int, stride: int, seconds: float, pads: bool) -> EncoderSpec:
+    """A pretrained one, which takes pieces of up to `seconds` and remembers nothing of the last."""
+    return EncoderSpec(
+        sample_rate=rate,
+        streams=False,
+        window=window,
+        stride=stride,
+        look_ahead=window - stride,
+        tail=0,
+        caches=(),
+        piece_seconds=seconds,
+        pads=pads,
+    )
+
+
 def encoder_inputs(spec: EncoderSpec) -> dict[str, Input]:
     """What the runtime gives every encoder."""
     samples = spec.samples_for(9)

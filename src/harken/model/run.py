@@ -10,9 +10,10 @@ from torch import Tensor
 
 from harken.bundle import RUN_FILE, SPEC_FILE, ModelSpec, model_folder
 from harken.errors import HarkenError
+from harken.model.config import ModelConfig
 from harken.model.head import graph_shapes
 from harken.model.packed import PACKED_FILE, Packed
-from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.model.wav2vec2_model import Wav2Vec2Model
 from harken.model.whisper_model import WhisperModel
 from harken.runtime.options import DecodingOptions

@@ -1,79 +1,23 @@
 """Features, an encoder and its heads."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from collections.abc import Sequence
 
 import torch
-from pydantic import Field, field_validator, model_validator
 from torch import Tensor, nn
 
 from harken.bundle import UNKNOWN_SPEAKER, EncoderSpec
 from harken.data.acoustics import surround
-from harken.data.augment import AugmentConfig, recolour, spec_augment
+from harken.data.augment import recolour, spec_augment
 from harken.data.batch import Batch
-from harken.model.attention_head import AttentionHead, DecoderConfig
-from harken.model.chunk_training import ChunkConfig
-from harken.model.ctc_head import CtcConfig, CtcHead
+from harken.model.config import ENCODERS, HEADS, ModelConfig
 from harken.model.head import Graph, Head, Term, encoder_inputs
-from harken.model.speller_head import SpellerConfig, SpellerHead
-from harken.model.transducer_head import TransducerConfig, TransducerHead
 from harken.model.wav2vec2_model import PIECE_SECONDS
 from harken.nn.encoder import Encoder, EncoderConfig, EncoderState
-from harken.nn.features import SHIFT_MS, FeatureConfig, FilterBank, Waveform
-from harken.nn.listener import Listener, ListenerConfig
+from harken.nn.features import SHIFT_MS, FilterBank, Waveform
+from harken.nn.listener import Listener
 from harken.nn.masks import Chunking
 from harken.nn.normalisation import Normaliser
-from harken.nn.pretrained import PretrainedConfig
 from harken.nn.stacked import StackedEncoder
-from harken.settings import Settings
-
-# Each is built from the section of the recipe with its name, unless that is null.
-HEADS = {
-    "ctc": CtcHead,
-    "decoder": AttentionHead,
-    "speller": SpellerHead,
-    "transducer": TransducerHead,
-}
-ENCODERS: dict[type, Callable[..., Encoder | Listener]] = {
-    EncoderConfig: Encoder,
-    ListenerConfig: Listener,
-}
-
-
-class ModelConfig(Settings):
-    features: FeatureConfig = FeatureConfig()
-    augment: AugmentConfig = AugmentConfig()
-    encoder: Annotated[EncoderConfig | ListenerConfig, Field(discriminator="kind")] = (
-        EncoderConfig()
-    )
-    pretrained: PretrainedConfig | None = None
-    """It takes the place of the encoder's front end."""
-    chunks: ChunkConfig = ChunkConfig()
-    ctc: CtcConfig | None = CtcConfig()
-    decoder: DecoderConfig | None = None
-    speller: SpellerConfig | None = None
-    transducer: TransducerConfig | None = None
-
-    @property
-    def is_from_wenet(self) -> bool:
-        return isinstance(self.encoder, EncoderConfig) and self.encoder.wenet is not None
-
-    @field_validator("encoder", mode="before")
-    @classmethod
-    def _default_kind(cls, values: Any) -> Any:
-        return {"kind": EncoderConfig().kind} | values if isinstance(values, dict) else values
-
-    @model_validator(mode="after")
-    def _check_heads(self) -> Self:
-        if all(getattr(self, name) is None for name in HEADS):
-            raise ValueError(f"a model needs at least one head: {', '.join(HEADS)}")
-        if self.decoder and self.speller:
-            raise ValueError("a model has one attention head: set decoder or speller to null")
-        if self.pretrained and not isinstance(self.encoder, EncoderConfig):
-            raise ValueError("the blocks on a pretrained encoder are conformer or transformer ones")
-        if self.features.kind == "waveform" and not self.pretrained:
-            raise ValueError("only wav2vec 2.0 takes the waveform; set init")
-        return self
 
 
 class SpeechModel(nn.Module):

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from harken.bundle import EncoderSpec, ModelSpec
+from harken.bundle import ModelSpec
 from harken.model.ctc_head import CtcConfig, CtcHead
-from harken.model.head import Graph, encoder_inputs, graph_shapes
+from harken.model.head import Graph, encoder_inputs, graph_shapes, offline_encoder
 from harken.nn.masks import attention_bias, valid_positions
 from harken.nn.pretrained import PretrainedConfig, PretrainedEncoder
 
@@ -19,16 +19,7 @@ class Wav2Vec2Model(nn.Module):
         self.encoder, self.norm = PretrainedEncoder(config, 1), nn.LayerNorm(config.width)
         self.ctc = CtcHead(CtcConfig(), config.width, units)
         window, stride = self.encoder.front.window, self.encoder.front.stride
-        self._encoder_spec = EncoderSpec(
-            sample_rate=sample_rate,
-            streams=False,
-            window=window,
-            stride=stride,
-            look_ahead=window - stride,
-            tail=0,
-            caches=(),
-            piece_seconds=PIECE_SECONDS,
-        )
+        self._encoder_spec = offline_encoder(sample_rate, window, stride, PIECE_SECONDS, pads=False)
 
     def spec(self) -> ModelSpec:
         return ModelSpec(

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.bundle import EncoderSpec, ModelSpec
+from harken.bundle import ModelSpec
 from harken.model.attention_head import step_inputs
-from harken.model.head import Graph, Input, encoder_inputs, graph_shapes
+from harken.model.head import Graph, Input, encoder_inputs, graph_shapes, offline_encoder
 from harken.nn.features import FeatureConfig, FilterBank
 from harken.nn.masks import valid_positions
 from harken.nn.normalisation import Normaliser
@@ -21,6 +21,7 @@ SAMPLES = RATE * SECONDS
 ENERGY_FLOOR, DYNAMIC_RANGE = 1e-10, math.log(1e8)
 SHORTEST_SAMPLES = RATE // 10
 PROMPT_TOKENS = 4
+ENCODER = offline_encoder(RATE, SHORTEST_SAMPLES, STRIDE, SECONDS, pads=True)
 
 
 class WhisperModel(nn.Module):
@@ -35,7 +36,7 @@ class WhisperModel(nn.Module):
 
     def spec(self) -> ModelSpec:
         return ModelSpec(
-            encoder=self._encoder_spec(),
+            encoder=ENCODER,
             graphs=graph_shapes(self.graphs()),
             utterance_frames=POSITIONS,
             languages=self.shape.languages or ("en",),
@@ -51,24 +52,11 @@ class WhisperModel(nn.Module):
         prompt = {"language": Input(torch.tensor([0, -1]), ("batch",))}
         prompt |= {name: value for name, value in step.items() if name.startswith("memory")}
         return {
-            "encoder": Graph(self._encode, encoder_inputs(self._encoder_spec())),
+            "encoder": Graph(self._encode, encoder_inputs(ENCODER)),
             "decoder_memory": Graph(self.decoder.remember, {"frames": frames}),
             "decoder_prompt": Graph(self.decoder.prompt, prompt),
             "decoder_step": Graph(self.decoder.step, step),
         }
-
-    def _encoder_spec(self) -> EncoderSpec:
-        return EncoderSpec(
-            sample_rate=RATE,
-            streams=False,
-            window=SHORTEST_SAMPLES,
-            stride=STRIDE,
-            look_ahead=SHORTEST_SAMPLES - STRIDE,
-            tail=0,
-            caches=(),
-            piece_seconds=SECONDS,
-            pads=True,
-        )
 
     def _encode(self, samples: Tensor, lengths: Tensor, *unused: Tensor) -> list[Tensor]:
         samples = functional.pad(samples, (0, SAMPLES))[:, :SAMPLES].view(-1, SAMPLES)

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from harken.errors import HarkenError
 from harken.runtime.attention_scorers import SpellerSteps, TransformerSteps
 from harken.runtime.backend import Backend
+from harken.runtime.method_table import METHODS, Method
 from harken.runtime.scorers import DecoderRescorer, run_framewise
-from harken.runtime.search_options import DECODER_LM_WEIGHT, Method, SearchOptions
+from harken.runtime.search_options import DECODER_LM_WEIGHT, SearchOptions
 from harken.runtime.transducer_scorer import TransducerGraphs
 from harken.search.base import Floats, Hypothesis, Search, Token
 from harken.search.ctc_greedy import CtcGreedy
@@ -52,18 +53,18 @@ def ctc_scorer(backend: Backend, blank_penalty: float = 0.0) -> CtcScorer:
     return lambda frames: [rows - penalties for rows in run_framewise(backend, "ctc", frames)]
 
 
-def _ctc_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
-    _refuse_fusion(options)
+def ctc_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
+    refuse_fusion(options)
     return CtcGreedy(ctc_scorer(backend, options.blank_penalty))
 
 
-def _rnnt_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
-    _refuse_fusion(options)
+def rnnt_greedy(backend: Backend, options: SearchOptions) -> Search[Any]:
+    refuse_fusion(options)
     max_symbols = 1 if backend.spec.monotonic else options.max_symbols
     return TransducerGreedy(TransducerGraphs(backend, options.blank_penalty), max_symbols)
 
 
-def _refuse_fusion(options: SearchOptions) -> None:
+def refuse_fusion(options: SearchOptions) -> None:
     """The model's own language model is passed over, but never one that the user asked for."""
     if asked := options.fused():
         raise HarkenError(
@@ -72,7 +73,7 @@ def _refuse_fusion(options: SearchOptions) -> None:
         )
 
 
-def _fused(
+def fused(
     backend: Backend, options: SearchOptions, build: Callable[["Fusion"], Search[Any]]
 ) -> Search[Any]:
     from harken.runtime.fusions import fusions_of
@@ -84,25 +85,25 @@ def _fused(
     return SecondLm(build(first), second, 1.0 if first.lm is None else options.rescore_lm_weight)
 
 
-def _ctc_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
+def ctc_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.ctc_beam import CtcBeam
 
     scorer = ctc_scorer(backend, options.blank_penalty)
-    return _fused(backend, options, partial(CtcBeam.of_width, scorer, options.beam))
+    return fused(backend, options, partial(CtcBeam.of_width, scorer, options.beam))
 
 
-def _rnnt_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
+def rnnt_beam(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.transducer_beam import TransducerBeam
 
     scorer = TransducerGraphs(backend, options.blank_penalty)
     settings = scorer, options.beam, options.max_symbols, backend.spec.monotonic
-    return _fused(backend, options, lambda fusion: TransducerBeam(*settings, fusion=fusion))
+    return fused(backend, options, lambda fusion: TransducerBeam(*settings, fusion=fusion))
 
 
-def _rescore(backend: Backend, options: SearchOptions) -> Search[Any]:
+def rescore(backend: Backend, options: SearchOptions) -> Search[Any]:
     rescorer = DecoderRescorer(backend, options.reverse_weight)
     backend.prepare(rescorer.graph)
-    first = _rnnt_beam if "joiner" in backend.spec.graphs else _ctc_beam
+    first = rnnt_beam if "joiner" in backend.spec.graphs else ctc_beam
     return Rescoring(first(backend, options), rescorer, options.ctc_weight, options.beam)
 
 
@@ -120,7 +121,7 @@ def attention_scorer(backend: Backend, options: SearchOptions) -> AttentionScore
     return partial(SpellerSteps, backend, window or None)
 
 
-def _attention(backend: Backend, options: SearchOptions) -> Search[Any]:
+def attention(backend: Backend, options: SearchOptions) -> Search[Any]:
     from harken.search.attention_beam import AttentionBeam
 
     ctc = ctc_scorer(backend) if "ctc" in backend.spec.graphs else None
@@ -135,24 +136,7 @@ def _attention(backend: Backend, options: SearchOptions) -> Search[Any]:
         options.max_tokens_per_second * backend.spec.encoder.frame_seconds,
     )
     first: Search[Any] = CtcGreedy(ctc) if ctc else NoFirstPass()
-    return _fused(backend, options, lambda fusion: TwoPass(first, second(fusion)))
-
-
-class Builder(NamedTuple):
-    needs: list[set[str]]
-    """A model must have one graph of each set."""
-    build: Callable[[Backend, SearchOptions], Search[Any]]
-
-
-# Best first.
-METHODS: dict[Method, Builder] = {
-    "rescore": Builder([{"ctc", "joiner"}, {"rescore", "rescore_both"}], _rescore),
-    "rnnt-beam": Builder([{"joiner"}], _rnnt_beam),
-    "rnnt-greedy": Builder([{"joiner"}], _rnnt_greedy),
-    "attention": Builder([{"decoder_step", "speller_step"}], _attention),
-    "ctc-beam": Builder([{"ctc"}], _ctc_beam),
-    "ctc-greedy": Builder([{"ctc"}], _ctc_greedy),
-}
+    return fused(backend, options, lambda fusion: TwoPass(first, second(fusion)))
 
 
 def methods_of(graphs: Collection[str]) -> list[Method]:

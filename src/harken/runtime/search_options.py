@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from harken.bundle import BUNDLED_LM, BUNDLED_NAME
+from harken.runtime.method_table import Method
 from harken.settings import Settings
 from harken.text.normaliser import Language
-
-Method = Literal["ctc-greedy", "ctc-beam", "rescore", "attention", "rnnt-greedy", "rnnt-beam"]
 
 OFF = "none"
 """In the place of a file's name, it turns off the model's own file."""

@@ -19,20 +19,28 @@ class TwoPassState(Generic[State]):
 
 
 @dataclass(frozen=True)
-class TwoPass(Generic[State]):
-    """The second pass searches anew, so only it takes the hotwords."""
+class _FirstPass(Generic[State]):
+    """Gives the partial text, and keeps the frames for the second pass."""
 
     first: Search[State]
+
+    def advance(self, states: Sequence[TwoPassState[State]], frames: Sequence[Floats]) -> None:
+        self.first.advance([state.first for state in states], frames)
+        for state, new in zip(states, frames, strict=True):
+            state.frames.append(new.copy())  # A view would keep its whole batch alive.
+
+    def partial(self, state: TwoPassState[State]) -> list[Token]:
+        return self.first.partial(state.first)
+
+
+@dataclass(frozen=True)
+class TwoPass(_FirstPass[State]):
+    """The second pass searches anew, so only it takes the hotwords."""
+
     second: Callable[[Sequence[Floats], Sequence[Hotwords | None]], list[list[Hypothesis]]]
 
     def start(self, hotwords: Hotwords | None = None) -> TwoPassState[State]:
         return TwoPassState(self.first.start(), [], hotwords)
-
-    def advance(self, states: Sequence[TwoPassState[State]], frames: Sequence[Floats]) -> None:
-        _advance(self.first, states, frames)
-
-    def partial(self, state: TwoPassState[State]) -> list[Token]:
-        return self.first.partial(state.first)
 
     def finish(self, states: Sequence[TwoPassState[State]]) -> list[list[Hypothesis]]:
         frames = [np.concatenate(state.frames) for state in states]
@@ -40,10 +48,9 @@ class TwoPass(Generic[State]):
 
 
 @dataclass(frozen=True)
-class Rescoring(Generic[State]):
+class Rescoring(_FirstPass[State]):
     """Chooses among the first pass's hypotheses with the attention decoders."""
 
-    first: Search[State]
     rescorer: Rescorer
     first_pass_weight: float
     most: int
@@ -51,12 +58,6 @@ class Rescoring(Generic[State]):
 
     def start(self, hotwords: Hotwords | None = None) -> TwoPassState[State]:
         return TwoPassState(self.first.start(hotwords), [], hotwords)
-
-    def advance(self, states: Sequence[TwoPassState[State]], frames: Sequence[Floats]) -> None:
-        _advance(self.first, states, frames)
-
-    def partial(self, state: TwoPassState[State]) -> list[Token]:
-        return self.first.partial(state.first)
 
     def finish(self, states: Sequence[TwoPassState[State]]) -> list[list[Hypothesis]]:
         finals = self.first.finish([state.first for state in states])
@@ -73,11 +74,3 @@ class Rescoring(Generic[State]):
         weight = self.first_pass_weight
         heard = (second_pass + weight * (first.score - first.fused)) / (1 + weight)
         return first._replace(score=heard + first.fused)
-
-
-def _advance(
-    first: Search[State], states: Sequence[TwoPassState[State]], frames: Sequence[Floats]
-) -> None:
-    first.advance([state.first for state in states], frames)
-    for state, new in zip(states, frames, strict=True):
-        state.frames.append(new.copy())  # A view would keep its whole batch alive.

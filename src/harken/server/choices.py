@@ -8,8 +8,9 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field
 
 from harken.runtime.checks import languages_of
+from harken.runtime.method_table import Method
 from harken.runtime.recognizer import Recognizer
-from harken.runtime.search_options import FILE_OPTIONS, Method
+from harken.runtime.search_options import FILE_OPTIONS
 from harken.runtime.stream import Stream
 from harken.server.options import Limits
 from harken.server.refusal import Refusal

@@ -12,8 +12,9 @@ from harken.bundle import UNKNOWN_SPEAKER
 from harken.data.batch import Example
 from harken.errors import HarkenError
 from harken.importers.pretrained import load_encoder
+from harken.model.config import ModelConfig
 from harken.model.run import Run
-from harken.model.speech_model import ModelConfig, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.nn.layers import UnitOutput
 from harken.nn.stacked import StackedEncoder
 from harken.pretrained import is_pretrained

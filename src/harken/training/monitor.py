@@ -2,9 +2,8 @@
 
 import logging
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -14,7 +13,7 @@ from harken.manifest import Utterance
 from harken.model.run import Run
 from harken.training import diagnosis
 from harken.training.board import Board
-from harken.training.checkpoints import Score
+from harken.training.history import History, Stretch
 from harken.training.probe import Probe
 from harken.training.ranks import Ranks
 from harken.training.schedule import Position, Schedule
@@ -32,22 +31,6 @@ PICTURE_SECONDS = 60
 STARVATION_STEPS = 100
 
 
-@dataclass
-class Stretch:
-    """Sums over some steps."""
-
-    totals: Counter[str] = field(default_factory=Counter)
-
-    def add(self, outcome: Outcome) -> None:
-        self.totals.update(outcome.terms | {"loss": sum(outcome.losses), "labels": outcome.labels})
-
-    def take(self) -> dict[str, float]:
-        """Each loss per label. It starts anew."""
-        totals, self.totals = self.totals, Counter()
-        labels = totals.pop("labels", 1)
-        return {name: round(total / labels, 4) for name, total in totals.items()}
-
-
 class Monitor:
     """Every rank has one. The first one's batches give the training curves."""
 
@@ -62,7 +45,7 @@ class Monitor:
         self._run, self._schedule, self._ranks, self._folder = run, schedule, ranks, folder
         self._probe = Probe(run, validation)
         self._board: Board | None = None
-        self._records: list[dict[str, Any]] = []
+        self.history = History(schedule.config.patience)
         self._since_validation, self._since_plot = Stretch(), Stretch()
         self._suspects = Suspects()
         self._pending: tuple[PendingOutcome, int, float] | None = None
@@ -76,12 +59,14 @@ class Monitor:
     def start(self, position: Position, state: dict[str, Any] | None) -> None:
         self._clock, self._audio_seconds = perf_counter(), position.audio_seconds
         if state:
-            self._records, self._said = state["records"], set(state["said"])
+            for line in state["records"]:
+                self.history.add(line)
+            self._said = set(state["said"])
             self._since_validation.totals.update(state["totals"])
             self._suspects.merge(state["suspects"] if self._ranks.leads else {})
         if self._ranks.leads:
             self._board = Board(self._folder, position.step)
-            self._board.log(self._records)
+            self._board.log(self.history.lines)
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint. All ranks must call it."""
@@ -90,7 +75,7 @@ class Monitor:
         for losses in parts if self._ranks.leads else ():
             self._suspects.merge(losses)
         return {
-            "records": self._records,
+            "records": self.history.lines,
             "said": sorted(self._said),
             "totals": dict(self._since_validation.totals),
             "suspects": self._suspects.losses,
@@ -130,7 +115,7 @@ class Monitor:
 
     def record(self, validation: Validation, at: Position) -> None:
         epoch = at.utterances / self._schedule.epoch_utterances
-        self._records.append(
+        self.history.add(
             {"step": at.step, "epoch": round(epoch, 2), "seconds": round(at.seconds, 1)}
             | {"train": self._since_validation.take(), "validation": validation.score._asdict()}
             | self._speed(STARVATION_STEPS)
@@ -139,7 +124,7 @@ class Monitor:
     def report(self, validation: Validation, at: Position) -> None:
         """Of the last record. It comes after the checkpoint, which a failure here cannot cost."""
         score, progress = validation.score, self._schedule.progress(at)
-        epoch, losses = self._records[-1]["epoch"], self._records[-1]["train"]
+        epoch, losses = (self.history.lines[-1][name] for name in ("epoch", "train"))
         if self._board:
             logger.info(
                 "%3.0f%%  step %d, epoch %d, %.0f s: %s; "
@@ -153,20 +138,12 @@ class Monitor:
             if last or at.seconds - self._pictured > PICTURE_SECONDS:
                 self._pictured = at.seconds
                 self._probe.show(self._board, at.step)
-            self._board.log(self._records)
+            self._board.log(self.history.lines)
             self._diagnose(validation, progress, at.step)
         self._clock = perf_counter()
 
-    def has_stalled(self) -> bool:
-        scores, patience = [r.score for r in self._history()], self._schedule.config.patience
-        if not patience or len(scores) <= patience:
-            return False
-        earlier, recent = scores[:-patience], scores[-patience:]
-        lowest_cer, lowest_loss = min(s.cer for s in earlier), min(s.loss for s in earlier)
-        return not any(s.cer < lowest_cer or s.loss < lowest_loss for s in recent)
-
     def finished(self, validation: Validation) -> None:
-        if self.has_stalled():
+        if self.history.has_stalled:
             logger.info("stopped early: train.patience validations in a row were no better")
         self._suspects.report(validation.losses, self._run.units, self._folder)
 
@@ -176,10 +153,10 @@ class Monitor:
 
     def _diagnose(self, validation: Validation, progress: float, step: int) -> None:
         long_run = step > self._schedule.config.warmup_steps + diagnosis.LEARNING_STEPS
-        self._say(diagnosis.overfitting(self._history()))
+        self._say(diagnosis.overfitting(self.history.records))
         if long_run or progress >= diagnosis.LEARNING_PROGRESS:
             self._say(diagnosis.blank_collapse(validation.empty_share))
-            self._say(diagnosis.flat_loss(self._history()))
+            self._say(diagnosis.flat_loss(self.history.records))
         if long_run or progress >= diagnosis.ALIGNED_PROGRESS:
             self._say(diagnosis.bad_attention(self._probe.alignments()))
 
@@ -201,12 +178,6 @@ class Monitor:
         self._bad_steps += 1
         if self._bad_steps >= MAX_BAD_STEPS:
             raise HarkenError(f"{self._folder}: training diverged; lower train.learning_rate")
-
-    def _history(self) -> list[diagnosis.Record]:
-        return [
-            diagnosis.Record(record["train"].get("loss", math.inf), Score(**record["validation"]))
-            for record in self._records
-        ]
 
     def _speed(self, steps: int) -> dict[str, float]:
         elapsed, waited, audio = map(

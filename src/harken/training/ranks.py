@@ -2,6 +2,8 @@
 
 import logging
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ Value = TypeVar("Value")
 
 # The first rank may spend hours on an audit. A rank that dies is noticed at once regardless.
 PATIENCE = timedelta(days=2)
+POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,14 @@ def join_ranks() -> Iterator[Ranks]:
             raise HarkenError(f"this machine has {gpus} GPUs; lower torchrun's --nproc-per-node")
         torch.cuda.set_device(device)
     nccl = device.type == "cuda" and distributed.is_nccl_available()
-    distributed.init_process_group("nccl" if nccl else "gloo")
+    store, index, count = next(distributed.rendezvous("env://"))
+    store = _fresh_part(store, index, count)
+    distributed.init_process_group(
+        "nccl" if nccl else "gloo", store=store, rank=index, world_size=count
+    )
     try:
         hosts = distributed.new_group(backend="gloo", timeout=PATIENCE)
-        ranks = Ranks(device, distributed.get_rank(), distributed.get_world_size(), hosts)
+        ranks = Ranks(device, index, count, hosts)
         if not ranks.leads:
             logging.getLogger("harken").setLevel(logging.WARNING)
         yield ranks
@@ -88,3 +95,21 @@ def join_ranks() -> Iterator[Ranks]:
         raise HarkenError(f"another rank is lost; the last checkpoint stays ({cause})") from None
     finally:
         distributed.destroy_process_group()
+
+
+def _fresh_part(store: distributed.Store, index: int, count: int) -> distributed.Store:
+    """`torchrun` keeps its store over a restart, with the dead ranks' addresses in it.
+
+    Its count of restarts can differ between machines, so the first rank names the attempt. The
+    others each wait for that name under a key that has never been used.
+    """
+    attempt = own = uuid.uuid4().hex
+    if index:
+        store.set(f"asks/{index}", own)
+        attempt = store.get(own).decode()
+    store.add(f"{attempt}/joined", 1)
+    while not index and store.add(f"{attempt}/joined", 0) < count:
+        for other in range(1, count):
+            store.set(store.get(f"asks/{other}").decode(), attempt)
+        time.sleep(POLL_SECONDS)
+    return distributed.PrefixStore(attempt, store)

@@ -17,9 +17,9 @@ from pydantic import (
 
 from harken.errors import HarkenError
 from harken.importers.pretrained import recipe_sections
+from harken.model.config import ENCODER_KINDS, ModelConfig
 from harken.model.run import RunInfo
-from harken.model.speech_model import ModelConfig
-from harken.nn.listener import ListenerConfig
+from harken.nn.encoder import EncoderConfig
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
 from harken.settings import Settings
@@ -174,8 +174,9 @@ def _parse_yaml(text: str, source: object) -> Any:
 
 def _merge(base: Any, changes: Any) -> Any:
     if isinstance(base, dict) and isinstance(changes, dict):
-        kinds = [section.get("kind", base.get("kind")) for section in (base, changes)]
-        if kinds.count(ListenerConfig().kind) == 1:  # It shares few keys with the other encoders.
+        kinds = (str(section.get("kind", base.get("kind"))) for section in (base, changes))
+        # Encoders of different types share few keys.
+        if len({ENCODER_KINDS.get(kind, EncoderConfig) for kind in kinds}) > 1:
             return changes
         return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
     return changes

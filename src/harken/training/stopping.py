@@ -1,12 +1,15 @@
-"""Holds back SIGINT and SIGTERM until the run has been saved."""
+"""Holds back the signals that ask a process to end, until the run has been saved."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# It comes when a terminal closes, and `torchrun` passes it on as it does the others.
+HANG_UP = () if sys.platform == "win32" else (signal.SIGHUP,)
+SIGNALS = (signal.SIGINT, signal.SIGTERM, *HANG_UP)
 
 
 @dataclass
@@ -25,7 +28,8 @@ def deferred_signals() -> Iterator[StopRequest]:
 
     # Python lets only its main thread handle signals.
     handled = SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, note) for number in handled}
+    nohup = [number for number in HANG_UP if signal.getsignal(number) == signal.SIG_IGN]
+    previous = {number: signal.signal(number, note) for number in handled if number not in nohup}
     try:
         yield request
     finally:

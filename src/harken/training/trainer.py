@@ -52,7 +52,7 @@ class Trainer:
         started -= position.seconds
         saved = position.seconds
         with deferred_signals() as stop, closing(self._feed), closing(self._monitor):
-            while position.validations < validations and not self._monitor.has_stalled():
+            while position.validations < validations and not self._monitor.history.has_stalled:
                 due = math.floor(self._schedule.progress(position) * validations + 1e-9)
                 if due <= position.validations:
                     self._step()
@@ -104,10 +104,8 @@ class Trainer:
     def _synchronise(self, started: float, stop: StopRequest) -> None:
         """All ranks go by the first one's clock, and stop if any is told to."""
         elapsed = monotonic() - started if self._ranks.leads else 0.0
-        self._position.seconds, told, numbers = self._ranks.sum(
-            elapsed, stop.number > 0, stop.number
-        )
-        self._stopping = round(numbers / told) if told else 0
+        self._position.seconds, told = self._ranks.sum(elapsed, stop.number)
+        self._stopping = max(self._ranks.gather(stop.number)) if told else 0
 
     def _validate(self, stop: StopRequest) -> Validation | None:
         self._monitor.catch_up()

@@ -16,8 +16,9 @@ from harken.importers.wenet.heads import fill_head
 from harken.importers.wenet.options import Options
 from harken.importers.wenet.statistics import read_statistics
 from harken.importers.wenet.vocabulary import read_units
+from harken.model.config import HEADS
 from harken.model.run import WEIGHTS_FILE, Run, save_weights
-from harken.model.speech_model import HEADS, SpeechModel
+from harken.model.speech_model import SpeechModel
 from harken.nn.encoder import Encoder
 from harken.storage import atomically, require_unused, require_writable
 

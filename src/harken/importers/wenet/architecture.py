@@ -7,7 +7,7 @@ import torch
 
 from harken.errors import HarkenError
 from harken.importers.wenet.options import ActivationName, Blocks, Options
-from harken.model.speech_model import ModelConfig
+from harken.model.config import ModelConfig
 from harken.nn.features import SHIFT_MS
 from harken.runtime.options import DecodingOptions
 

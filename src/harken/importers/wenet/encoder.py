@@ -14,12 +14,6 @@ from harken.nn.wenet import KeyedAttention, OffsetConvolution, WideSubsampling
 NORM_EPSILON = 1e-5
 
 
-def affine(weights: Weights, name: str) -> tuple[Tensor, Tensor]:
-    weight = weights[f"{name}.weight"]
-    has_bias = f"{name}.bias" in weights
-    return weight, weights[f"{name}.bias"] if has_bias else torch.zeros(len(weight))
-
-
 def assign(layer: nn.Module, weight: Tensor, bias: Tensor | None = None) -> None:
     layer.load_state_dict({"weight": weight} | ({} if bias is None else {"bias": bias}))
 
@@ -49,7 +43,7 @@ def fill_self_attention(layer: SelfAttention, weights: Weights, norm: str) -> No
         extra = torch.as_tensor(extra).expand(heads, 1, by_head.shape[2])
         return torch.cat([by_head, extra], dim=1).flatten(0, 1).squeeze(1)
 
-    query, key, value = (affine(own, f"linear_{part}") for part in "qkv")
+    query, key, value = (own.affine(f"linear_{part}") for part in "qkv")
     scale = math.sqrt(layer.key_width / layer.head_width)  # The extra channel is not to count.
     assign(
         layer.project,
@@ -64,12 +58,12 @@ def fill_self_attention(layer: SelfAttention, weights: Weights, norm: str) -> No
 
 
 def _fill_front(front: WideSubsampling, weights: Weights) -> None:
-    kernel, bias = affine(weights, "conv.0")
+    kernel, bias = weights.affine("conv.0")
     assign(front.first, torch.cat([kernel.flatten(1), bias[:, None]], dim=1))
     for index, layer in enumerate(front.others, start=1):
-        kernel, bias = affine(weights, f"conv.{2 * index}")
+        kernel, bias = weights.affine(f"conv.{2 * index}")
         assign(layer, kernel.permute(0, 2, 3, 1).flatten(1), bias)
-    weight, bias = affine(weights, "out.0" if "out.0.weight" in weights else "linear")
+    weight, bias = weights.affine("out.0" if "out.0.weight" in weights else "linear")
     width = len(weight)
     weight = weight.view(width, width, -1).mT.flatten(1)  # Channels last.
     assign(front.project, math.sqrt(width) * weight, math.sqrt(width) * bias)
@@ -91,7 +85,7 @@ def _fill_block(block: Block, weights: Weights) -> None:
 def _fill_convolution(layer: OffsetConvolution, weights: Weights) -> None:
     weights.fill(layer.expand, "pointwise_conv1")
     weights.fill(layer.output[2], "pointwise_conv2")
-    kernel, bias = affine(weights, "depthwise_conv")
+    kernel, bias = weights.affine("depthwise_conv")
     kernel = kernel[:, 0]  # (width, taps)
     if isinstance(layer.output[0], nn.LayerNorm):
         weights.fill(layer.output[0], "norm")

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from harken.importers.layers import Weights
-from harken.importers.wenet.encoder import affine, assign, fill_self_attention
+from harken.importers.wenet.encoder import assign, fill_self_attention
 from harken.importers.wenet.options import Options
 from harken.model.attention_head import AttentionHead
 from harken.model.ctc_head import CtcHead
@@ -61,14 +61,14 @@ def _fill_transducer(head: TransducerHead, weights: Weights, options: Options) -
                 for name, value in predictor.lstm.state_dict().items()
             }
         )
-        from_predictor.append(affine(own, "projection"))
+        from_predictor.append(own.affine("projection"))
     elif isinstance(predictor, WindowPredictor):
         _fill_window(predictor, own)
     if options.joint_conf.prejoin_linear:
-        from_frames.append(affine(weights, "joint.enc_ffn"))
-        from_predictor.append(affine(weights, "joint.pred_ffn"))
+        from_frames.append(weights.affine("joint.enc_ffn"))
+        from_predictor.append(weights.affine("joint.pred_ffn"))
     if options.joint_conf.postjoin_linear:
-        weight, bias = affine(weights, "joint.post_ffn")
+        weight, bias = weights.affine("joint.post_ffn")
         from_frames.append((weight, bias))
         from_predictor.append((weight, 0 * bias))
     for layer, chain in ((head.from_frames, from_frames), (head.from_predictor, from_predictor)):
@@ -84,10 +84,10 @@ def _fill_window(predictor: WindowPredictor, weights: Weights) -> None:
     if predictor.attends:
         by_head = weights["pos_embed.weight"].view(-1, predictor.width, predictor.context)
         kernel = by_head.mean(dim=0) / predictor.context
-        mix, bias = affine(weights, "ffn")
+        mix, bias = weights.affine("ffn")
         assign(predictor.mix, mix)
     else:
-        kernel, bias = affine(weights, "conv")
+        kernel, bias = weights.affine("conv")
     predictor.kernel.copy_(kernel.view(predictor.width, predictor.context).T[:, None])
     predictor.bias.copy_(bias)
     weights.fill(predictor.output[0], "norm")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harken.compiling import kernel, subroutine
+from harken.compiling import kernel
 
 
 def fill(
@@ -20,15 +20,6 @@ def fill(
     """Fill `prefix` and `suffix`, which are (B, T + 1, U + 2) and arrive as -inf."""
     tensors = (blank, label, frame_lengths, target_lengths, prefix, suffix)
     _fill(*(tensor.detach().numpy() for tensor in tensors))
-
-
-@subroutine
-def _log_add(first: float, second: float) -> float:
-    if first == -math.inf:
-        return second
-    if second == -math.inf:
-        return first
-    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
 
 
 # One thread: the lattice is a sliver of the work, and a second pool would compete with PyTorch's.
@@ -47,11 +38,11 @@ def _fill(
             for u in range(label_count + 1):
                 by_blank = prefix[b, t - 1, u] + blank[b, t - 1, u] if t else -math.inf
                 by_label = prefix[b, t, u - 1] + label[b, t, u - 1] if u else -math.inf
-                prefix[b, t, u] = _log_add(by_blank, by_label) if t or u else 0.0
+                prefix[b, t, u] = np.logaddexp(by_blank, by_label) if t or u else 0.0
 
         suffix[b, frame_count, label_count] = 0.0  # where the last blank leads
         for t in range(frame_count - 1, -1, -1):
             for u in range(label_count, -1, -1):
-                suffix[b, t, u] = _log_add(
+                suffix[b, t, u] = np.logaddexp(
                     suffix[b, t + 1, u] + blank[b, t, u], suffix[b, t, u + 1] + label[b, t, u]
                 )
