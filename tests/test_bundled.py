@@ -1,6 +1,9 @@
 """The English model that comes with Harken."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from media import write_audio
@@ -52,3 +55,26 @@ def test_its_n_gram_is_there_for_other_models_by_name():
 def test_a_blank_penalty_that_offsets_a_models_own_n_gram_goes_with_it(given, penalty):
     own = {"lm": "words.lm", "blank_penalty": 2}
     assert DecodingOptions(**given).over(own).blank_penalty == penalty
+
+
+def test_transcribing_keeps_no_record_for_anyone_else(speech, tmp_path):
+    write_audio(tmp_path / "a.wav", speech[0][0], 16000)
+    (home := tmp_path / "home").mkdir()
+    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "TMPDIR"), str(home))
+    command = [sys.executable, "-m", "harken", "transcribe", tmp_path / "a.wav"]
+    assert subprocess.check_output(command, env=environment, text=True).strip() == speech[0][1]
+    assert not list(home.iterdir())
+
+
+def test_a_word_shorter_than_the_look_ahead_is_heard(speech):
+    recognizer = harken.load(threads=1, vad=False)
+    window = recognizer.backend.spec.encoder.window
+    clips = [
+        (samples[round(word.start * 16000) :][: window - 1], word.word)
+        for samples, _ in speech
+        for word in recognizer.transcribe(samples, 16000).words
+        if word.end - word.start <= window / 16000
+    ]
+    right = [recognizer.transcribe(clip, 16000).text == word for clip, word in clips]
+    assert sum(right) >= 3  # Of 23, most of which are cut out of running speech.

@@ -1,5 +1,6 @@
 """Train speech recognisers and serve them live."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,9 @@ __all__ = [
     "load",
     "transducer_loss",
 ]
+
+# Or ONNX Runtime reports each model that it loads to its makers, with a lasting id for the machine.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that `import harken` is instant and needs no PyTorch.
 _MODULES = {

@@ -64,7 +64,7 @@ class EncoderInput:
     def end(self) -> None:
         """Add the silence in which the model finishes, unless there is nothing to finish."""
         self.ended = True
-        if self.received >= self._spec.window:
+        if self.received >= self._spec.stride:
             self._pieces.append(np.zeros(self._spec.tail, np.float32))
             self._samples += self._spec.tail
 
