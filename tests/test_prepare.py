@@ -167,6 +167,18 @@ def test_mistakes_get_one_line_and_leave_nothing(prepare, source, out, monkeypat
     assert "not empty" in prepare(good)[2][0]
 
 
+def test_a_place_that_cannot_be_written_is_refused_before_anything_is_read(cli, tmp_path):
+    (file := tmp_path / "file").touch()
+    for command in ["prepare", "missing"], ["align", "missing.wav", "yes"]:
+        status, _, (line,) = cli(*command, "--out", file / "out")
+        assert status == 1 and line.endswith("file is not a folder that can be written to")
+
+
+def test_align_names_its_own_option_for_another_encoding(cli, tmp_path):
+    (text := tmp_path / "a.txt").write_text("caf\u00e9", encoding="cp1252")
+    assert "give --encoding to harken prepare, align or lm" in cli("align", "a.wav", text)[2][0]
+
+
 def test_users_text_stays_text(prepare, source, out):
     attacks = ["<script>alert(1)<\\script>", "=1+1", "@SUM(A1)", " +1", "[red]-1\x1b[2J"]
     faulty = [Utterance(text, source / text, text, speaker=text) for text in attacks]
