@@ -9,7 +9,18 @@ import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serving import END, MODEL, PATIENCE, receive, replies, serving, spoken, texts, wait_until
+from serving import (
+    END,
+    MODEL,
+    PATIENCE,
+    receive,
+    replies,
+    serving,
+    spoken,
+    start,
+    texts,
+    wait_until,
+)
 from tones import RATE, ToneModel, tone_recognizer
 
 import harken
@@ -153,6 +164,14 @@ def test_slow_work_holds_up_no_live_stream(slow, tmp_path):
             socket.send(END)
             assert texts(replies(socket)) == ["go"]
         assert held.result(PATIENCE) == "stop" + " left" * 9
+
+
+def test_hotwords_that_the_final_model_cannot_take_are_refused_at_the_start():
+    final = ToneModel(["go"])
+    final.spec.decoding["method"] = "ctc-greedy"  # As wav2vec 2.0 has it.
+    recognizer = tone_recognizer(MODEL, final, method="ctc-beam")
+    with serving(recognizer) as server, server.connect() as socket:
+        assert "final model's is greedy" in start(socket, hotwords=["go"])["message"]
 
 
 def test_clients_that_send_recordings_take_no_live_place():

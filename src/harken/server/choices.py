@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field
 
+from harken.errors import HarkenError
 from harken.runtime.checks import languages_of
 from harken.runtime.method_table import Method
 from harken.runtime.recognizer import Recognizer
@@ -59,10 +60,18 @@ class Opener:
         language = choices.language if self._changes_language(choices.language) else None
         if method or language:
             recognizer = await loop.run_in_executor(self._builder, self._variant, method, language)
-        settings = {"chunk_ms": choices.chunk_ms, "n_best": choices.nbest}
-        opening = partial(recognizer.open_stream, choices.speaker, live=live, **settings)
+        opening = partial(
+            recognizer.open_stream,
+            choices.speaker,
+            chunk_ms=choices.chunk_ms,
+            n_best=choices.nbest,
+            live=live,
+        )
         if not choices.hotwords:
             return recognizer, opening()
+        if recognizer.final and recognizer.final.method.endswith("greedy"):
+            # It would refuse them only at an endpoint, and so fail the others in its batch.
+            raise HarkenError("hotwords need a beam search, and the final model's is greedy")
         return recognizer, await loop.run_in_executor(self._compiler, opening, choices.hotwords)
 
     def _changes_language(self, language: str | None) -> bool:

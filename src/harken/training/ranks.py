@@ -76,7 +76,7 @@ def join_ranks() -> Iterator[Ranks]:
             raise HarkenError(f"this machine has {gpus} GPUs; lower torchrun's --nproc-per-node")
         torch.cuda.set_device(device)
     nccl = device.type == "cuda" and distributed.is_nccl_available()
-    store, index, count = next(distributed.rendezvous("env://"))
+    store, index, count = next(distributed.rendezvous("env://"))  # type: ignore[attr-defined]
     store = _fresh_part(store, index, count)
     distributed.init_process_group(
         "nccl" if nccl else "gloo", store=store, rank=index, world_size=count
@@ -97,7 +97,7 @@ def join_ranks() -> Iterator[Ranks]:
         distributed.destroy_process_group()
 
 
-def _fresh_part(store: distributed.Store, index: int, count: int) -> distributed.Store:
+def _fresh_part(store: Any, index: int, count: int) -> Any:
     """`torchrun` keeps its store over a restart, with the dead ranks' addresses in it.
 
     Its count of restarts can differ between machines, so the first rank names the attempt. The
@@ -112,4 +112,4 @@ def _fresh_part(store: distributed.Store, index: int, count: int) -> distributed
         for other in range(1, count):
             store.set(store.get(f"asks/{other}").decode(), attempt)
         time.sleep(POLL_SECONDS)
-    return distributed.PrefixStore(attempt, store)
+    return distributed.PrefixStore(attempt, store)  # type: ignore[attr-defined]
