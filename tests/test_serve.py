@@ -110,7 +110,7 @@ def test_a_mistake_gets_one_line(cli, monkeypatch, arguments, cause):
 
 def test_a_plain_install_is_told_of_the_extra(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "websockets", None)
-    assert 'pip install ".[serve]"' in cli("serve")[2][0]
+    assert "needs websockets; add Harken's [serve] extra" in cli("serve")[2][0]
 
 
 def accepts(port):

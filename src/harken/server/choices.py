@@ -69,7 +69,7 @@ class Opener:
         )
         if not choices.hotwords:
             return recognizer, opening()
-        if recognizer.final and recognizer.final.method.endswith("greedy"):
+        if isinstance(final := recognizer.final, Recognizer) and final.method.endswith("greedy"):
             # It would refuse them only at an endpoint, and so fail the others in its batch.
             raise HarkenError("hotwords need a beam search, and the final model's is greedy")
         return recognizer, await loop.run_in_executor(self._compiler, opening, choices.hotwords)
