@@ -83,6 +83,12 @@ def test_a_field_of_any_type(tmp_path, kind, data):
     check_corpus(sound_corpus(tmp_path, JSON_CORPORA[kind] | {name: data.draw(retyped(text))}))
 
 
+def test_a_value_that_a_refusal_quotes_stays_on_its_line(tmp_path):
+    text = CORPORA["cuts"]["cuts.jsonl"].replace("MonoCut", r"Odd\n\u001bCut")
+    with pytest.raises(HarkenError, match=r"line 1: a Odd \\x1bCut is not supported"):
+        read_corpus(write(tmp_path / "cuts.jsonl", text))
+
+
 @fuzz
 @given(damaged(gzip.compress(CORPORA["manifest"]["m.jsonl"].encode(), mtime=0)))
 def test_a_damaged_gzip_file(tmp_path, data):

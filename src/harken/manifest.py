@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 
 from harken.audio import Clip
 from harken.errors import HarkenError
+from harken.pages import visible
 from harken.storage import DEFAULT_ENCODING, Record, exists, read_records
 
 T = TypeVar("T")
 
 NO_FIELDS: Mapping[str, Any] = {}  # Shared, since an empty dict for each line adds up.
+CAUSE_CHARACTERS = 400
 MAX_NUMBER = 2**42
 """FFmpeg counts microseconds in 63 bits."""
 
@@ -73,8 +75,9 @@ def convert_records(path: Path, encoding: str, convert: Callable[[Record], Itera
         for place, record in read_records(path, encoding):
             try:
                 results += convert(record)
-            except HarkenError as error:
-                raise HarkenError(f"{path}, {place}: {error}") from None
+            except HarkenError as error:  # It may quote any of the line's values.
+                cause = visible(str(error), CAUSE_CHARACTERS)
+                raise HarkenError(f"{path}, {place}: {cause}") from None
     finally:
         if collecting:
             gc.enable()
