@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 int64 = cast(Callable[[Any], int], np.int64)
@@ -26,7 +26,7 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh = lambda: rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return FunctionCache.load_overload(self, sig, target_context)
         finally:
             del target_context.refresh
 
@@ -46,7 +46,7 @@ def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[F
         options: dict[str, Any] = {"nogil": True, "_nrt": allocates, "no_cfunc_wrapper": True}
         compiled = numba.njit(**options)(function)
         with suppress(RuntimeError):  # Neither the package's folder nor the user's is writable.
-            compiled._cache = _QuickCache(function)
+            compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
         return cast(Function, compiled)
 
     return decorate

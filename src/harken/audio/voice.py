@@ -1,7 +1,8 @@
 """Finds speech in a stream, and asks Silero VAD about as little of it as will do."""
 
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,14 +23,24 @@ LEVEL, MOST_GAIN, LEVEL_DECAY = 0.25, 500.0, 0.98
 LOWEST_PITCH, PERIODICITY = 70, 0.4
 
 
-class Speech(NamedTuple):
+@dataclass(frozen=True)
+class Speech:
     start: float
     """In seconds."""
     end: float
     certainty: float
     """The detector's mean probability over its last few frames."""
-    pitch: float | None
-    """Of its first frame, in hertz."""
+    first_frame: Samples
+
+    @cached_property
+    def pitch(self) -> float | None:
+        """In hertz. It is asked for only where the detector is in doubt."""
+        spectrum = np.fft.rfft(self.first_frame - self.first_frame.mean(), 2 * FRAME_SAMPLES)
+        likeness = np.fft.irfft(np.abs(spectrum) ** 2)[: SAMPLE_RATE // LOWEST_PITCH]
+        unlike = int(np.argmax(likeness < 0))
+        period = unlike + int(likeness[unlike:].argmax())
+        is_periodic = unlike and likeness[period] > PERIODICITY * likeness[0]
+        return SAMPLE_RATE / period if is_periodic else None
 
 
 class SpeechFinder:
@@ -88,12 +99,4 @@ class SpeechFinder:
         if certainty >= SURE:
             self._unheard_until = self._frames + UNHEARD_FRAMES
             self._probabilities.clear()
-        return Speech((self._frames - 1) * FRAME_SECONDS, self.judged, certainty, _pitch(frame))
-
-
-def _pitch(frame: Samples) -> float | None:
-    spectrum = np.fft.rfft(frame - frame.mean(), 2 * FRAME_SAMPLES)
-    likeness = np.fft.irfft(np.abs(spectrum) ** 2)[: SAMPLE_RATE // LOWEST_PITCH]
-    unlike = int(np.argmax(likeness < 0))
-    period = unlike + int(likeness[unlike:].argmax())
-    return SAMPLE_RATE / period if unlike and likeness[period] > PERIODICITY * likeness[0] else None
+        return Speech((self._frames - 1) * FRAME_SECONDS, self.judged, certainty, frame.copy())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.audio import Samples
-from harken.audio.voice import Speech, SpeechFinder
+from harken.audio.voice import SURE, Speech, SpeechFinder
 from harken.bundle import EncoderSpec
 
 # The detector answers late, and misses a soft first syllable.
@@ -90,9 +90,11 @@ class VoiceGate:
         heard = [speech for speech in self._speech_before(end) if speech.end > start]
         likely = sum(speech.end - speech.start for speech in heard if speech.certainty >= LIKELY)
         surest = max((speech.certainty for speech in heard), default=0.0)
+        if surest >= SURE or likely >= LIKELY_SECONDS:
+            return Voice(1.0, True)
         low = [speech.pitch < TALKING_PITCH for speech in heard if speech.pitch]
         talking = sum(low) >= max(TALKING_FRAMES, TALKING_SHARE * len(low))
-        return Voice(1.0 if likely >= LIKELY_SECONDS else surest, talking)
+        return Voice(surest, talking)
 
     def voice_before(self, frame: int) -> int:
         """The last frame before this one in which speech was likely. Skipped ones do not count."""

@@ -78,6 +78,8 @@ class Recognizer:
         stream = self._open(speaker, compiled, live, chunk_ms, n_best)
         if self.final and not isinstance(hotwords, Hotwords):  # Those are in this model's units.
             stream.final_hotwords = compile_hotwords(hotwords, self.final.backend.units)
+            if stream.final_hotwords and self.final.method.endswith("greedy"):
+                raise HarkenError("hotwords need a beam search, and the final model's is greedy")
         return stream
 
     def step(self, streams: Iterable[Stream], drafts: list[Draft] | None = None) -> bool:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field
 
-from harken.errors import HarkenError
 from harken.runtime.checks import languages_of
 from harken.runtime.method_table import Method
 from harken.runtime.recognizer import Recognizer
@@ -69,9 +68,6 @@ class Opener:
         )
         if not choices.hotwords:
             return recognizer, opening()
-        if isinstance(final := recognizer.final, Recognizer) and final.method.endswith("greedy"):
-            # It would refuse them only at an endpoint, and so fail the others in its batch.
-            raise HarkenError("hotwords need a beam search, and the final model's is greedy")
         return recognizer, await loop.run_in_executor(self._compiler, opening, choices.hotwords)
 
     def _changes_language(self, language: str | None) -> bool:

@@ -19,9 +19,9 @@ from harken.server.session import Session
 from harken.server.sources import ClientAudio, UploadedAudio
 
 # A chunk waits longest for others from this load on. An idle worker has no need of batches.
-MOST_PATIENCE_SECONDS, PATIENT_LOAD = 0.05, 0.5
+MOST_PATIENCE_SECONDS, PATIENT_LOAD = 0.1, 0.8
 # A batch is as large as takes about so long, within these sizes.
-STEP_SECONDS, BATCH_SIZES = 0.08, (4, 256)
+STEP_SECONDS, BATCH_SIZES = 0.12, (4, 256)
 # Longer chunks, whole utterances and attention searches would hold up everyone else's chunks.
 LONGEST_QUICK_CHUNK_SECONDS, SLOW_BATCH_SIZE = 2.0, 4
 # Uploads fill the worker up to this load, and always get a little.
