@@ -199,6 +199,9 @@ def test_audio_that_ffmpeg_opens_but_cannot_give_is_refused(tmp_path):
     (tmp_path / "a.wav").write_bytes(data[:20] + b"ww" + data[22:])
     with pytest.raises(HarkenError, match=r"a\.wav: FFmpeg has no decoder"):
         Clip(tmp_path / "a.wav").info()
+    (tmp_path / "a.wav").write_bytes(data[:22] + bytes([33]) + data[23:])
+    with pytest.raises(HarkenError, match=r"a\.wav: it has 33 channels"):
+        list(Clip(tmp_path / "a.wav").channel_blocks(pytest.fail))
     with pytest.raises(HarkenError, match=r"b\.wav: its samples are 64-bit integers"):
         Clip(write_audio(tmp_path / "b.wav", tone(8000), 8000, "pcm_s64le")).read(8000)
 

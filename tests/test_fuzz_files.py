@@ -128,6 +128,15 @@ def test_a_damaged_shard(tmp_path, data):
     check_corpus(tmp_path / "a.tar")
 
 
+def test_a_shard_whose_pax_header_has_a_huge_length(tmp_path):
+    with tarfile.open(tar := tmp_path / "a.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("\u8bed.txt"))
+    whole = tar.read_bytes()
+    tar.write_bytes(whole[:512] + b"9" * 30 + whole[512:994] + whole[1024:])
+    with pytest.raises(HarkenError, match=r"a\.tar: not a whole tar file"):
+        read_corpus(tar)
+
+
 @pytest.mark.parametrize(
     ("suffix", "codec"),
     [("wav", "pcm_f32le"), ("flac", "flac"), ("mp3", "mp3"), ("m4a", "aac"), ("webm", "libopus")],

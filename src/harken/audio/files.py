@@ -16,7 +16,7 @@ import numpy as np
 from av.container import InputContainer
 
 from harken.audio.decoding import Pcm, Stretch, blaming, open_media, stretches, track_of
-from harken.audio.samples import Resampler, Samples, as_samples
+from harken.audio.samples import MAX_CHANNELS, Resampler, Samples, as_samples
 from harken.audio.span import FileSpan
 from harken.errors import HarkenError
 
@@ -99,7 +99,12 @@ class Clip:
             # Searching a WAV file's packets for another codec takes longer than decoding them.
             options = {"max_probe_packets": "1"} if is_wav else {}
             with open_media(source, None, options) as container:
-                if (self.channel or 0) >= max(track_of(container).cctx.channels, 1):
+                channels = track_of(container).cctx.channels
+                if self.channel is None and channels > MAX_CHANNELS:
+                    raise HarkenError(
+                        f"it has {channels} channels; at most {MAX_CHANNELS} are mixed"
+                    )
+                if (self.channel or 0) >= max(channels, 1):
                     raise HarkenError(f"it has no channel {self.channel}; channels count from 0")
                 yield container
 
