@@ -12,6 +12,8 @@ import torch
 from runs import json_lines, weights_of
 from test_update import build, gradients_of, random_batch
 
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="on Windows, SIGTERM kills a rank outright")
+
 # Rank 1 is killed, and after the restart it comes only once rank 0 is looking for it.
 RESTARTED = """
 import os, pathlib, sys, time

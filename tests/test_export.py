@@ -34,6 +34,23 @@ def test_int8_layers_are_close_to_fp32_and_independent_of_other_rows():
     assert (session.run(None, {"x": x[:1].numpy()})[0] == found[:1]).all()
 
 
+def test_int8_layers_share_zero_points_only_with_equal_rows_and_take_in_a_factor():
+    torch.manual_seed(0)
+    layer = nn.Linear(64, 64)
+
+    def function(x, y):
+        return [x + 0.5 * layer(layer(x)), layer(y)]
+
+    inputs = {name: Input(torch.zeros(2, 5, 64), ("batch", f"{name}_rows")) for name in "xy"}
+    quantise(graph := trace(layer, Graph(function, inputs)))
+    assert sum(node.op_type == "Expand" for node in graph.graph) == 2
+    session = onnxruntime.InferenceSession(ir.to_proto(graph).SerializeToString())
+    x, y = torch.randn(3, 4, 64), torch.randn(3, 7, 64)
+    found = session.run(None, {"x": x.numpy(), "y": y.numpy()})
+    for own, expected in zip(found, function(x, y), strict=True):
+        np.testing.assert_allclose(own, expected.detach(), atol=0.04)
+
+
 def test_no_int8_product_can_saturate_on_a_cpu_without_vnni(models):
     """There, two neighbouring products of a byte and a weight are added in 16 bits."""
     checked = 0
@@ -77,7 +94,7 @@ def test_a_moved_folder_decodes_without_pytorch(models, speech, tmp_path):
     command = [sys.executable, "-c", program, "transcribe", audio, "--model"]
     assert subprocess.check_output([*command, moved], encoding="utf-8").strip() == text
     refused = subprocess.run([*command, models["run"]], capture_output=True, encoding="utf-8")
-    assert refused.returncode == 1 and 'pip install ".[train]"' in refused.stderr
+    assert refused.returncode == 1 and "[train] extra" in refused.stderr
 
 
 @pytest.mark.parametrize("form", ["fp32", "int8"])

@@ -1,6 +1,6 @@
 """Whatever a client sends, it gets its text or a clear refusal, and the server logs nothing.
 
-A longer run with fresh seeds: `HARKEN_FUZZ_CASES=2000 pytest tests/test_fuzz_protocol.py`.
+A longer run with fresh seeds: `HARKEN_FUZZ=2000 pytest tests/test_fuzz_protocol.py`.
 """
 
 import http.client
@@ -22,7 +22,7 @@ from websockets.exceptions import ConnectionClosed
 from harken.audio import resample
 from harken.server.sources import G711
 
-CASES = int(os.environ.get("HARKEN_FUZZ_CASES", 0))
+CASES = int(os.environ.get("HARKEN_FUZZ", 0))
 fuzz = settings(
     max_examples=CASES or 40, derandomize=not CASES, suppress_health_check=list(HealthCheck)
 )

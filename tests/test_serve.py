@@ -52,6 +52,8 @@ def test_an_export_served_with_no_flags_gives_pytorchs_text(models, speech, tmp_
             assert texts(server.converse([bytes(2 * size)], sample_rate=None)) == []
         if sys.platform == "linux":
             assert "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text(encoding="utf-8")
+        if sys.platform == "win32":
+            pytest.skip("terminate() gives no signal to handle")
         samples, text = speech[0]
         with server.started(sample_rate=None, hotwords=[text, "\u4e00\u4e8c"]) as open_stream:
             open_stream.send(as_bytes(samples))

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
+from harken.pages import visible
+
+LONGEST_REPORT = 4000
 # Transcripts and file names are shown as they are, never read as markup.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def report(problem: object) -> None:
-    console.print(f"harken: {problem}", style="red")
+    console.print(f"harken: {visible(str(problem), LONGEST_REPORT)}", style="red")
 
 
 class _Handler(logging.Handler):

@@ -73,6 +73,16 @@ def _weight(value: ir.Value | None) -> NDArray[Any] | None:
     return weight if is_matrix and weight.size >= MIN_WEIGHTS else None
 
 
+def _with_constant(node: ir.Node, kind: str) -> tuple[ir.Node, NDArray[Any]] | None:
+    """The only use of a node's result, if that is such an operator, and its constant operand."""
+    users = node.outputs[0].consumers()
+    if len(users) != 1 or users[0].op_type != kind or node.outputs[0].is_graph_output():
+        return None
+    operand = users[0].inputs[1]
+    constant = operand.const_value if operand else None
+    return None if constant is None else (users[0], constant.numpy())
+
+
 def _is_silu(value: ir.Value) -> bool:
     if not (product := value.producer()) or product.op_type != "Mul":
         return False
@@ -87,6 +97,7 @@ class _Rewriter:
         self._names = (f"int8_{number}" for number in range(1 << 30))
         self._unscaled: dict[ir.Value, RowScaled] = {}
         self._quantised: dict[ir.Value, tuple[RowScaled, np.uint8]] = {}
+        self._zeros: dict[object, ir.Value] = {}
 
     def linear(self, node: ir.Node, weight: NDArray[Any]) -> None:
         x, _, *bias = node.inputs
@@ -96,6 +107,11 @@ class _Rewriter:
         if len(weight) < MIN_INPUTS:
             return
         integers, weight_scales = round_linear(weight)
+        added = _with_constant(node, "Add")
+        scaled = added and _with_constant(added[0], "Mul")
+        if added and scaled and not bias and not scaled[1].ndim:  # A Conformer's half step.
+            node, factor = scaled
+            weight_scales, bias = factor * weight_scales, [self._value(factor * added[1])]
         if x not in self._quantised:
             self._quantised[x] = self._quantise_rows(x, len(weight))
         rows, zero = self._quantised[x]
@@ -123,11 +139,18 @@ class _Rewriter:
         largest = self._op("ReduceMax", magnitudes, np.array([-1]))
         scales = self._op("Mul", largest, np.float32(1 / limit))
         scales = self._op("Clip", scales, np.float32(least))
-        zeros = [self._op("Expand", zero, self._op("Shape", scales))] if zero else []
+        zeros = [self._zero_points(x, zero, scales)] if zero else []
         rows = self._op("QuantizeLinear", x, scales, *zeros, axis=-1, block_size=width)
         if earlier_scales is not None:
             scales = self._op("Mul", scales, earlier_scales)
         return RowScaled(rows, scales), zero
+
+    def _zero_points(self, x: ir.Value, zero: np.uint8, scales: ir.Value) -> ir.Value:
+        """Tensors with the same rows share them: on one stream, a small operator is not cheap."""
+        rows = tuple(map(str, x.shape[:-1])) if x.shape and not x.shape.has_unknown_dim() else x
+        if rows not in self._zeros:
+            self._zeros[rows] = self._op("Expand", zero, self._op("Shape", scales))
+        return self._zeros[rows]
 
     def _op(self, kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> ir.Value:
         values: Sequence[ir.Value] = [self._value(value) for value in inputs]

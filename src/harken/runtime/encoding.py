@@ -133,6 +133,8 @@ def quietest_frame(samples: Samples, spec: EncoderSpec, seconds: float = QUIET_S
 
 def _stack(spec: CacheSpec, rows: Sequence[Array | None], frames: int) -> Floats:
     """Rows of (heads, any frames, width) -> (batch, heads, frames, width), aligned at the end."""
+    if len(rows) == 1 and (only := rows[0]) is not None and only.shape[1] >= frames:
+        return np.ascontiguousarray(only[None, :, only.shape[1] - frames :])
     batch = np.empty((len(rows), spec.heads, frames, spec.width), np.float32)
     for target, row in zip(batch, rows, strict=True):
         missing = frames - (0 if row is None else row.shape[1])
