@@ -47,13 +47,16 @@ PEER_PADDING = np.zeros(RATE // 10, np.float32)
 
 @torch.no_grad()
 def make_realistic(run: Run, samples: np.ndarray) -> torch.nn.Linear:
+    """On the audio that is timed, shaped (streams, samples)."""
     backend, layer = TorchBackend(run), run.model.heads["ctc"].output
     seconds = backend.spec.encoder.frame_seconds
     context = Context(round(PACKET / RATE / seconds), round(LEFT_CONTEXT_MS / 1000 / seconds))
-    source, pieces = EncoderInput(backend.spec.encoder), []
-    source.append(samples)
-    while source.frames:
-        pieces += encode(backend, [source], context)
+    sources, pieces = [EncoderInput(backend.spec.encoder) for _ in samples], []
+    for source, row in zip(sources, samples, strict=True):
+        source.append(row)
+        source.end()
+    while sources[0].frames:
+        pieces += encode(backend, sources, context)
     frames = torch.from_numpy(np.concatenate(pieces))
     layer.weight[:3] = 0
     layer.bias.copy_(-layer.weight @ frames.mean(dim=0))
@@ -67,7 +70,7 @@ def make_realistic(run: Run, samples: np.ndarray) -> torch.nn.Linear:
 def export_wenet(checkout: Path, script: Path, folder: Path, options: dict, samples) -> Run:
     """Writes the checkpoint and the peer's model of it, and returns Harken's."""
     symbols = [chr(0x4E00 + index) for index in range(AISHELL_UNITS - 3)]
-    model = new_checkpoint(checkout, folder, options, symbols, filter_banks(samples, 80))
+    model = new_checkpoint(checkout, folder, options, symbols, filter_banks(samples[0], 80))
     torch.save(model.state_dict(), folder / "final.pt")
     run = load_wenet(folder)
     model.ctc.ctc_lo.load_state_dict(make_realistic(run, samples).state_dict())
@@ -150,7 +153,7 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     audio = speech(STREAMS, arguments.seconds, arguments.audio)
-    sample = speech(1, 20, arguments.audio)[0] / np.float32(32768)
+    sample = np.array(audio) / np.float32(32768)
 
     with tempfile.TemporaryDirectory() as scratch:
         kept, checkout = arguments.keep or Path(scratch), arguments.wenet.absolute()

@@ -44,8 +44,10 @@ def test_a_tree_holds_each_shared_prefix_once():
     assert PrefixTree([[3, 4, 5], [3, 4, 6], [3]]).tokens.tolist() == [BOUNDARY, 3, 4, 5, 6]
 
 
-def test_tree_rescoring_equals_scoring_each_sentence(run, frames):
-    n_bests = [[[3, 4, 5], [3, 4, 6, 6], [3], [], [4, 4, 5]], [[5], [5, 6]]]
+@pytest.mark.parametrize("batch_nodes", [4, 256])
+def test_tree_rescoring_equals_scoring_each_sentence(run, frames, batch_nodes, monkeypatch):
+    monkeypatch.setattr("harken.runtime.scorers.BATCH_NODES", batch_nodes)
+    n_bests = [[[5], [5, 6]], [[3, 4, 5], [3, 4, 6, 6], [3], [], [4, 4, 5]]]
     scores = DecoderRescorer(TorchBackend(run), reverse_weight=0.3)(frames, n_bests)
     for utterance, sentences, found in zip(frames, n_bests, scores, strict=True):
         expected = [np.dot([0.7, 0.3], log_likelihoods(run, utterance, s)) for s in sentences]

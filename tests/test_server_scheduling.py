@@ -221,6 +221,15 @@ def test_admission_by_load_settles_at_its_target_from_any_first_guess(cost, erro
     assert load.cost == pytest.approx(error * cost)
 
 
+def test_streams_whose_rescoring_is_still_to_come_do_not_let_in_too_many():
+    now = 0.0
+    load = Load(0.02, lambda: now)
+    for _ in range(100):  # For 10 s they cost only their first pass, which is half.
+        now += 0.1
+        load.record(0.04, 4.0)
+    assert 0.9 / load.cost < 1.2 * 45
+
+
 @pytest.mark.parametrize("vad", [False, True])
 def test_the_quick_partial_text_is_the_open_segments(speech, vad):
     recognizer = harken.load(threads=1, method="ctc-greedy", vad=vad)

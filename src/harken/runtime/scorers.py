@@ -1,6 +1,6 @@
 """The searches' scorers, written once on top of either back end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from harken.runtime.backend import Backend
 from harken.search.base import Array, Floats, Integers, pad_rows
 from harken.text.units import BOUNDARY
+
+# More nodes in one call gain nothing, and add padding and logits that fall out of the CPU's cache.
+BATCH_NODES = 256
 
 
 def lengths_of(rows: Sequence[Array]) -> Integers:
@@ -75,10 +78,21 @@ class DecoderRescorer:
         if self.graph == "rescore_both":
             forests.append([PrefixTree([s[::-1] for s in n_best]) for n_best in sentences])
             weights = [1 - self.reverse_weight, self.reverse_weight]
-        inputs = [array for trees in forests for array in _tree_inputs(trees)]
-        answers = self.backend.run(self.graph, pad_rows(frames), lengths_of(frames), *inputs)
         scores = [np.zeros(len(n_best), np.float32) for n_best in sentences]
-        for weight, trees, rows in zip(weights, forests, answers, strict=True):
-            for total, tree, row in zip(scores, trees, rows, strict=True):
-                total += weight * tree.sentence_scores(row)
+        for rows in _batches([len(tree.tokens) for tree in forests[0]]):
+            heard, batch = [frames[r] for r in rows], [[f[r] for r in rows] for f in forests]
+            inputs = [array for trees in batch for array in _tree_inputs(trees)]
+            answers = self.backend.run(self.graph, pad_rows(heard), lengths_of(heard), *inputs)
+            for weight, trees, answered in zip(weights, batch, answers, strict=True):
+                for row, tree, answer in zip(rows, trees, answered, strict=True):
+                    scores[row] += weight * tree.sentence_scores(answer)
         return scores
+
+
+def _batches(sizes: Sequence[int]) -> Iterator[list[int]]:
+    """The places of trees of about one size."""
+    rows = sorted(range(len(sizes)), key=lambda row: -sizes[row])
+    while rows:
+        count = max(BATCH_NODES // sizes[rows[0]], 1)
+        yield rows[:count]
+        rows = rows[count:]

@@ -9,6 +9,9 @@ MEMORY_SECONDS = 5.0
 # An idle worker goes by the cost that it measured as it started. That counts as much as this
 # load would, and less and less up to the second figure.
 FIRST_COST_WEIGHT, TRUSTED_LOAD = 0.15, 0.5
+# New streams seem cheap until their first segments are rescored, which can be 30 s later. So a cost
+# below the first one is believed only after about so many seconds of a full load.
+SETTLING_SECONDS = 30.0
 
 
 class Load:
@@ -18,6 +21,7 @@ class Load:
         self._first_cost, self._clock = first_cost, clock
         self._lock = threading.Lock()
         self._busy = self._audio = 0.0
+        self._settled_busy, self._settled_audio = SETTLING_SECONDS, SETTLING_SECONDS / first_cost
         self._at = clock()
 
     def record(self, busy_seconds: float, audio_seconds: float) -> None:
@@ -26,6 +30,9 @@ class Load:
             self._busy = kept * self._busy + busy_seconds / MEMORY_SECONDS
             self._audio = kept * self._audio + audio_seconds / MEMORY_SECONDS
             self._at = self._clock()
+            kept = math.exp(-audio_seconds * self._first_cost / SETTLING_SECONDS)
+            self._settled_busy = kept * self._settled_busy + busy_seconds
+            self._settled_audio = kept * self._settled_audio + audio_seconds
 
     @property
     def busy(self) -> float:
@@ -36,7 +43,8 @@ class Load:
         kept = self._kept()
         busy, audio = kept * self._busy, kept * self._audio
         weight = FIRST_COST_WEIGHT * max(1 - busy / TRUSTED_LOAD, 1e-3)
-        return (busy + weight) / (audio + weight / self._first_cost)
+        recent = (busy + weight) / (audio + weight / self._first_cost)
+        return max(recent, min(self._first_cost, self._settled_busy / self._settled_audio))
 
     def _kept(self) -> float:
         return math.exp(min(self._at - self._clock(), 0) / MEMORY_SECONDS)
