@@ -211,10 +211,10 @@ def test_a_fault_in_the_model_fails_its_batch_and_the_server_goes_on(caplog):
 def test_admission_by_load_settles_at_its_target_from_any_first_guess(cost, error):
     now, streams = 0.0, 0
     load = Load(error * cost, lambda: now)
-    for _ in range(2000):
+    for _ in range(2500):
         streams = max(int(0.8 / load.cost), 2)
-        busy = min(streams * cost, 1) * 0.1
-        now += 0.1
+        busy = min(streams * cost, 1) * 0.5
+        now += 0.5
         load.record(busy, busy / cost)
     assert streams == pytest.approx(0.8 / cost, rel=0.02, abs=1.01)
     now += 600

@@ -11,7 +11,7 @@ MEMORY_SECONDS = 5.0
 FIRST_COST_WEIGHT, TRUSTED_LOAD = 0.15, 0.5
 # New streams seem cheap until their first segments are rescored, which can be 30 s later. So a cost
 # below the first one is believed only after about so many seconds of a full load.
-SETTLING_SECONDS = 30.0
+SETTLING_SECONDS = 120.0
 
 
 class Load:

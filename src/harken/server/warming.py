@@ -14,7 +14,7 @@ RATE, SECONDS, STREAMS = 16000, 4, 8
 # A model that costs more than this gains too little from batches to be worth the wait.
 HEAVY_COST = 0.1
 # Real streams come in ragged batches, and their frames must be read and answered.
-RAGGEDNESS, SOCKET_COST = 1.2, 0.001
+RAGGEDNESS, SOCKET_COST = 1.45, 0.002
 
 
 def warm_up(recognizer: Recognizer, streams: int = 1) -> float:
