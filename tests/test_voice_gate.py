@@ -183,3 +183,19 @@ def test_a_detector_that_is_used_again_remembers_nothing_of_its_last_stream():
     assert again._silero is silero
     expected = [new.process_samples(frame.tolist()) for frame in frames]
     assert [again.probability(frame) for frame in frames] == expected
+
+
+def test_small_packets_gather_for_the_gate_and_hold_up_no_chunk(bundled, speech, monkeypatch):
+    pushes, push = [], VoiceGate.push
+    monkeypatch.setattr(VoiceGate, "push", lambda g, s: pushes.append(len(s)) or push(g, s))
+    stream, steps = bundled.open_stream(), 0
+    samples = np.concatenate([samples for samples, _ in speech])[: 4 * RATE]
+    for packet in samples.reshape(-1, 160):
+        backlog, filling = stream.backlog, stream.next_chunk_end
+        stream.accept(packet, RATE)
+        if filling and stream.duration < filling:
+            assert stream.backlog == pytest.approx(backlog + 0.01)
+        elif filling and stream.duration > filling + 0.032:  # The detector's own frame.
+            assert stream.ready
+        steps += bundled.step([stream])
+    assert steps >= 5 and len(pushes) < 100

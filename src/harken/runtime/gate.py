@@ -41,6 +41,8 @@ class Passage(NamedTuple):
 class OpenGate:
     """Takes everything for speech."""
 
+    open_until: int | None = None
+
     def __init__(self) -> None:
         self._position = 0
 
@@ -69,20 +71,21 @@ class VoiceGate:
         self._finder = SpeechFinder()
         self._speech: deque[Speech] = deque()
         self._held, self._position = np.zeros(0, np.float32), 0
-        self._open_until: int | None = None
+        self.open_until: int | None = None
+        """The audio before this sample will pass, whatever is in it."""
 
     def push(self, samples: Samples) -> list[Passage]:
         self._held = np.concatenate([self._held, samples])
         passages = self._open_for(self._finder.push(samples, self._spec.sample_rate))
         passages += self._pass_silence(self._finder.judged)
-        if self._open_until is not None:
+        if self.open_until is not None:
             judged = round(self._finder.judged * self._spec.sample_rate)
-            passages.append(self._take(min(self._open_until, judged), last=False))
+            passages.append(self._take(min(self.open_until, judged), last=False))
         return passages
 
     def end(self) -> list[Passage]:
         passages = self._open_for(self._finder.end())
-        if self._open_until is not None:
+        if self.open_until is not None:
             passages.append(self._take(self._position + len(self._held)))
         return passages
 
@@ -114,7 +117,7 @@ class VoiceGate:
         passages = []
         for speech in found:
             passages += self._pass_silence(speech.start)
-            self._open_until = self._sample_at(speech.end + self._hold_seconds)
+            self.open_until = self._sample_at(speech.end + self._hold_seconds)
             self._speech.append(speech)
         return passages
 
@@ -122,10 +125,10 @@ class VoiceGate:
         """There is no new speech before `until`, so what is too early to lead into any goes."""
         passages = []
         lead = self._sample_at(until - LEAD_SECONDS) if until > OPENING_SECONDS else 0
-        if self._open_until is not None and lead > self._open_until:
-            passages.append(self._take(self._open_until))
-            self._open_until = None
-        if self._open_until is None:
+        if self.open_until is not None and lead > self.open_until:
+            passages.append(self._take(self.open_until))
+            self.open_until = None
+        if self.open_until is None:
             self._take(lead)
         return passages
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from harken.audio import Resampler, Samples, as_samples
@@ -42,6 +43,8 @@ class Stream:
         self._gate = pieces.gate
         self._judge = SpeechJudge(whisper=units.kind == "bytes")
         self._received = 0
+        self._unheard: list[Samples] = []
+        """Packets that the gate has not had yet."""
         self.pieces = pieces
         self.segments: list[Segment] = []
         """The final ones that have not been taken."""
@@ -60,6 +63,13 @@ class Stream:
     def backlog(self) -> float:
         """Seconds of accepted audio that wait for the encoder."""
         frames = sum(piece.input.frames for piece in self.pieces.queue)
+        samples = self.pieces.gathering + sum(map(len, self._unheard))
+        return (frames * self._spec.stride + samples) / self._spec.sample_rate
+
+    @property
+    def open_seconds(self) -> float:
+        """Of the audio that the voice gate has let through, what is in no closed segment yet."""
+        frames = sum(piece.frames - piece.cut for piece in self.pieces.queue)
         return (frames * self._spec.stride + self.pieces.gathering) / self._spec.sample_rate
 
     @property
@@ -85,10 +95,10 @@ class Stream:
     def end(self) -> None:
         """There is no more audio. Step until nothing is ready to get the final result."""
         if not self.ended:
+            self.ended = True
             self._push(self._resampler.flush())
             for passage in self._gate.end():
                 self.pieces.add(passage)
-            self.ended = True
 
     def take_segments(self) -> list[Segment]:
         """The segments that became final since the last call. The stream forgets them."""
@@ -156,7 +166,13 @@ class Stream:
             self.pieces.queue.popleft()
 
     def _push(self, samples: Samples) -> None:
+        """Packets gather while they can neither fill a chunk nor shut the gate, which is slow."""
         self._received += len(samples)
+        self._unheard.append(samples)
+        stays_open = self._received < (self._gate.open_until or 0) and not self.ended
+        if stays_open and self.duration < (self.next_chunk_end or 0):
+            return
+        samples, self._unheard = np.concatenate(self._unheard), []
         for first in range(0, len(samples), BLOCK_SAMPLES):
             for passage in self._gate.push(samples[first : first + BLOCK_SAMPLES]):
                 self.pieces.add(passage)
