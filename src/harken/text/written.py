@@ -4,7 +4,7 @@ wetext finds and reads them. Of its other changes, those that can alter the mean
 it makes "wait a second" "wait a 2nd", and "he is at home dot com" an address.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from harken.text import written_chinese, written_english
@@ -16,7 +16,8 @@ class Rewrite(NamedTuple):
     written: str
 
 
-def rewrites(text: str) -> list[Rewrite]:
+@lru_cache(maxsize=1)  # A segment's text is also its first alternative.
+def rewrites(text: str) -> tuple[Rewrite, ...]:
     """The changes to make, in order. None reaches across punctuation."""
     found = []
     for language, rules in ("en", written_english), ("zh", written_chinese):
@@ -31,7 +32,7 @@ def rewrites(text: str) -> list[Rewrite]:
                 partly = any(a < start < b or a < end < b for a, b in numbers)
                 if not partly and not any(a < end and start < b for a, b in spelt_out):
                     found.append(Rewrite(start, end, written))
-    return sorted(found)
+    return tuple(sorted(found))
 
 
 def written_form(text: str) -> str:

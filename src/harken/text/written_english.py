@@ -13,7 +13,8 @@ NUMBER_WORD = (
     "|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
     "|hundred|thousand|million|billion)"
 )
-HAS_NUMBER = re.compile(rf"\b{NUMBER_WORD}|(?:first|second|third|th)\b", re.IGNORECASE)
+_ORDINAL = r"(?:first|second|third|fifth|ninth|twelfth|tieth)\b"
+HAS_NUMBER = re.compile(rf"\b{NUMBER_WORD}|{_ORDINAL}", re.IGNORECASE)
 LEADING_NUMBER = re.compile(rf"(?:minus )?{NUMBER_WORD}(?: (?:and |point )?{NUMBER_WORD})*\b")
 SCALE = re.compile("hundred|thousand|[mb]illion")
 _JOIN = r"(?:[ -]| point |(?<=ndred|usand|llion) and |(?<=usand|llion), )"
