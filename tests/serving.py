@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 from harken.server.listener import bind, url_of
 from harken.server.options import Access, Limits
 from harken.server.service import Service
-from harken.server.warming import warm_up
+from harken.server.warming import Cost, warm_up
 from harken.server.worker import Worker
 
 MODEL = ToneModel(["go left right stop"])
@@ -64,7 +64,7 @@ def serving(recognizer=None, access=None, cost=0.01, **limits):
     recognizer = recognizer or tone_recognizer(MODEL)
     if recognizer.method != "ctc-greedy":
         warm_up(recognizer)
-    service, ready = Service(recognizer, limits, cost), threading.Event()
+    service, ready = Service(recognizer, limits, Cost(cost)), threading.Event()
     with bind("127.0.0.1", 0, access, limits) as listener:
         listener.setsockopt(SOL_SOCKET, SO_SNDBUF, 4096)  # So that unread replies soon fill it.
         worker = Worker(service, access, ready.set)

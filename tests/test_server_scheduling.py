@@ -222,12 +222,35 @@ def test_admission_by_load_settles_at_its_target_from_any_first_guess(cost, erro
 
 
 def test_streams_whose_rescoring_is_still_to_come_do_not_let_in_too_many():
-    now = 0.0
-    load = Load(0.02, lambda: now)
-    for _ in range(100):  # For 10 s they cost only their first pass, which is half.
+    now, costs = 0.0, []
+    load = Load(0.026, lambda: now)
+    for tick in range(1, 1200):  # 40 streams cost 0.02 each, half of it every 30 s.
         now += 0.1
-        load.record(0.04, 4.0)
-    assert 0.9 / load.cost < 1.2 * 45
+        load.record(0.04, 4.0, 0.04)
+        if tick % 300 == 0:
+            load.record(12.0, 0.0, -12.0)
+        costs.append(load.cost)
+    assert min(costs) > 0.95 * 0.02
+    assert costs[250] < 1.1 * 0.02, "and it is not long too cautious"
+
+
+def test_a_turn_tells_how_much_more_audio_waits_for_its_segment_to_close():
+    session, turns = session_of(tone_recognizer(Watched()), CHUNK + CHUNK), []
+
+    async def run():
+        scheduler = Scheduler(4, lambda: 0, turns.append)
+        scheduler.offer(session)
+        while session.source.waiting:
+            await asyncio.sleep(0.01)
+        session.source.ended = True
+        scheduler.offer(session)
+        while not (await session.updates.get()).finished:
+            pass
+        scheduler.stop()
+
+    asyncio.run(asyncio.wait_for(run(), PATIENCE))
+    assert turns[0].opened_seconds == pytest.approx(turns[0].audio_seconds) == 1
+    assert sum(turn.opened_seconds for turn in turns) == pytest.approx(0)
 
 
 @pytest.mark.parametrize("vad", [False, True])

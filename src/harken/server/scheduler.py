@@ -31,6 +31,8 @@ class Turn(NamedTuple):
     sessions: int
     seconds: float
     audio_seconds: float
+    opened_seconds: float
+    """How much more audio now waits for its segment to close. It can be negative."""
     delays: list[float]
     """Of each session, from being ready to being done."""
     spare: bool
@@ -123,7 +125,7 @@ class Scheduler:
         return self._spare_began + self._spare_seconds / share - time.monotonic()
 
     def _take_turn(self, batch: Batch, spare: bool) -> None:
-        started, audio = time.monotonic(), 0.0
+        started, audio, was_open = time.monotonic(), 0.0, _open_seconds(batch)
         groups: dict[Recognizer, list[Session]] = {}
         for session in batch:
             before = session.source.taken
@@ -141,15 +143,15 @@ class Scheduler:
                 self._final_model.submit(self._revise, waiting, drafts, spare)
                 sessions, drafts = [s for s in sessions if s.stream not in closing], []
             self._finish(sessions, drafts)
-        now = time.monotonic()
+        now, opened = time.monotonic(), _open_seconds(batch) - was_open
         delays = [now - since for since in batch.values()]
-        self._count(Turn(len(batch), now - started, audio, delays, spare))
+        self._count(Turn(len(batch), now - started, audio, opened, delays, spare))
 
     def _revise(self, sessions: Sequence[Session], drafts: Sequence[Draft], spare: bool) -> None:
         """These sessions stay held meanwhile, so their messages keep their order."""
         started = time.monotonic()
         self._finish(sessions, drafts)
-        self._count(Turn(0, time.monotonic() - started, 0.0, [], spare))
+        self._count(Turn(0, time.monotonic() - started, 0.0, 0.0, [], spare))
 
     def _count(self, turn: Turn) -> None:
         if turn.spare:
@@ -180,6 +182,10 @@ class Scheduler:
     def _post(self, updates: Sequence[tuple[Session, Update]]) -> None:
         if updates:
             self._loop.call_soon_threadsafe(_hand_over, updates)
+
+
+def _open_seconds(batch: Batch) -> float:
+    return sum(session.stream.open_seconds for session in batch)
 
 
 def _hand_over(updates: Sequence[tuple[Session, Update]]) -> None:

@@ -17,6 +17,7 @@ from harken.server.refusal import Refusal
 from harken.server.scheduler import Scheduler, Turn
 from harken.server.session import Session
 from harken.server.sources import ClientAudio, UploadedAudio
+from harken.server.warming import Cost
 
 # A chunk waits longest for others from this load on. An idle worker has no need of batches.
 MOST_PATIENCE_SECONDS, PATIENT_LOAD = 0.1, 0.8
@@ -35,9 +36,10 @@ ADMISSION_TRIES, POLL_SECONDS = 8, 0.05
 class Service:
     """Its methods are for the event loop."""
 
-    def __init__(self, recognizer: Recognizer, limits: Limits, first_cost: float) -> None:
+    def __init__(self, recognizer: Recognizer, limits: Limits, first_cost: Cost) -> None:
         self.recognizer, self.limits = recognizer, limits
-        self.metrics, self.load = Metrics(), Load(first_cost)
+        self.metrics, self.load = Metrics(), Load(first_cost.whole)
+        self._closing_cost = first_cost.at_close
         self.connections = self.uploads = 0
         self.draining = False
         self.live: dict[Session, ClientAudio] = {}
@@ -47,7 +49,7 @@ class Service:
         self._streams = 0
         """The live ones, and those that have a place and are being opened."""
         self._opener = Opener(recognizer)
-        size = round(STEP_SECONDS / (first_cost * LIVE_CHUNK_MS / 1000))
+        size = round(STEP_SECONDS / (first_cost.whole * LIVE_CHUNK_MS / 1000))
         self._batch_size = min(max(size, BATCH_SIZES[0]), BATCH_SIZES[1])
 
     @asynccontextmanager
@@ -193,7 +195,8 @@ class Service:
     def _count_live(self, turn: Turn) -> None:
         self._count("stream", turn)
         if not turn.spare:
-            self.load.record(turn.seconds, turn.audio_seconds)
+            owed = self._closing_cost * turn.opened_seconds
+            self.load.record(turn.seconds, turn.audio_seconds, owed)
             if turn.sessions:
                 self.metrics.batch.observe(turn.sessions)
             for delay in turn.delays:

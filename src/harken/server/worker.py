@@ -7,6 +7,7 @@ import math
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from harken.server.warming import first_cost
 SWITCH_SECONDS = 0.001
 TICKS_A_ROUND = 5  # uvicorn ticks ten times a second.
 NEW_OBJECTS_PER_COLLECTION = 10_000
+# From this load on, the event loop naps for so long between its turns.
+NAPPING_LOAD, NAP_SECONDS, AWAKE_SECONDS = 0.5, 0.015, 0.001
 
 
 class Job(NamedTuple):
@@ -61,7 +64,17 @@ class Worker(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self.service.publish()
+        self._napping = asyncio.create_task(self._nap_when_busy())
         self._on_ready()
+
+    async def _nap_when_busy(self) -> None:
+        """Each frame would interrupt a step, and find the CPU's caches cold. Now they gather."""
+        while True:
+            if self.service.load.busy < NAPPING_LOAD or self.service.uploads:
+                await asyncio.sleep(POLL_SECONDS)
+            else:
+                time.sleep(NAP_SECONDS)
+                await asyncio.sleep(AWAKE_SECONDS)
 
     async def on_tick(self, counter: int) -> bool:
         self.service.publish()
