@@ -20,8 +20,8 @@ from websockets.sync.client import connect
 HARKEN = [sys.executable, "-m", "harken"]
 PACKET_BYTES = 3200
 PROGRAM = """
-import sys, numpy, harken
-recognizer = harken.load(sys.argv[1], method=sys.argv[2] or None, threads=1)
+import json, sys, numpy, harken
+recognizer = harken.load(sys.argv[1], threads=1, **json.loads(sys.argv[2]))
 print(flush=True)
 for path in map(str.strip, sys.stdin):
     if path.endswith(".raw"):
@@ -36,6 +36,34 @@ for path in map(str.strip, sys.stdin):
         print(stream.result().text, flush=True)
     else:
         print(recognizer.transcribe(path).text, flush=True)
+"""
+PEER_PROGRAM = """
+import sys, numpy, sherpa_onnx
+folder, method = sys.argv[1:]
+load, names = sherpa_onnx.OnlineRecognizer.from_zipformer2_ctc, ["ctc"]
+if method == "rnnt-greedy":
+    load, names = sherpa_onnx.OnlineRecognizer.from_transducer, ["encoder", "decoder", "joiner"]
+files = [f"{folder}/tokens.txt", *(f"{folder}/{name}.onnx" for name in names)]
+recognizer = load(*files, num_threads=1, feature_dim=40, enable_endpoint_detection=True)
+print(flush=True)
+for path in map(str.strip, sys.stdin):
+    stream, samples, texts = recognizer.create_stream(), numpy.fromfile(path, "<i2"), []
+    for start in range(0, len(samples), 1600):
+        stream.accept_waveform(16000, samples[start : start + 1600] / numpy.float32(32768))
+        while recognizer.is_ready(stream):
+            recognizer.decode_stream(stream)
+            text = recognizer.get_result(stream)
+            if recognizer.is_endpoint(stream):
+                texts.append(text)
+                recognizer.reset(stream)
+    print(*texts, text, flush=True)
+"""
+# A process's peak memory starts at its parent's, so its parent must be a small one.
+LAUNCHER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
 """
 
 
@@ -61,17 +89,15 @@ def _counting() -> Iterator[tuple[dict, Callable[[], float]]]:
         )
 
 
-def command(*arguments) -> Cost:
-    with _counting() as (environment, in_libraries), TemporaryDirectory() as folder:
-        started, log = time.perf_counter(), Path(folder, "log")
-        with log.open("wb") as file:
-            line = [*HARKEN, *map(str, arguments)]
-            process = subprocess.Popen(line, env=environment, stdout=file, stderr=file)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(log.read_text(encoding="utf-8"))
-        seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-        return Cost(seconds, cpu, in_libraries(), usage.ru_maxrss / 1024)
+def command(*arguments, stdin: Path = Path(os.devnull)) -> Cost:
+    line = [sys.executable, "-IS", "-c", LAUNCHER, *HARKEN, *map(str, arguments)]
+    with _counting() as (environment, in_libraries), stdin.open("rb") as file:
+        started = time.perf_counter()
+        done = subprocess.run(line, env=environment, stdin=file, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        cpu, peak_mb = map(float, done.stdout.split())
+        return Cost(time.perf_counter() - started, cpu, in_libraries(), peak_mb)
 
 
 class Running:
@@ -128,8 +154,12 @@ def _running(line: list[str], **pipes) -> Iterator[Running]:
             child.terminate()
 
 
-def program(model: object, method: str):
-    return _running([sys.executable, "-c", PROGRAM, str(model), method])
+def program(model: object, **options):
+    return _running([sys.executable, "-c", PROGRAM, str(model), json.dumps(options)])
+
+
+def peer_program(folder: Path, method: str):
+    return _running([sys.executable, "-c", PEER_PROGRAM, str(folder), method])
 
 
 def server(*options):
