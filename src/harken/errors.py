@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -16,6 +16,15 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
+
+
+def did_you_mean(given: str, known: Iterable[str]) -> str:
+    """The end of a message, which is empty if nothing is like `given`."""
+    from difflib import get_close_matches
+
+    return "".join(
+        f"; did you mean {name}?" for name in get_close_matches(given, list(known), 1, 0.75)
+    )
 
 
 @contextmanager

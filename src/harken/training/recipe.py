@@ -12,20 +12,22 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     model_validator,
 )
 
-from harken.errors import HarkenError
+from harken.errors import HarkenError, did_you_mean
 from harken.importers.pretrained import recipe_sections
 from harken.model.config import ENCODER_KINDS, ModelConfig
 from harken.model.run import RunInfo
 from harken.nn.encoder import EncoderConfig
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
-from harken.settings import Settings
+from harken.settings import Settings, first_problem
 from harken.storage import read_text
 from harken.text.normaliser import TextConfig
 from harken.text.units import UnitsConfig
+from harken.training.recipe_keys import likely_key
 
 BUILT_IN = Path(__file__).parents[1] / "recipes"
 FREE_OF_WEIGHTS = {"ahead", "dropout", "tail_ms", "mask_share", "fixed_share"}
@@ -116,11 +118,21 @@ def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
     built_in = [values for path, values in files if path.parent == BUILT_IN]
     own = [values for path, values in files if path.parent != BUILT_IN]
     own += map(_parse_override, overrides)
-    recipe = Recipe.parse(reduce(_merge, [*built_in, *own]), name)
+    recipe = _parse_layers([*built_in, *own], name)
     if recipe.init is None:
         return recipe
     # Its weights fit only its own encoder, so that replaces the built-in one.
-    return Recipe.parse(reduce(_merge, [*built_in, fixed_by_weights(recipe.init), *own]), name)
+    return _parse_layers([*built_in, fixed_by_weights(recipe.init), *own], name)
+
+
+def _parse_layers(layers: Sequence[Any], name: str | Path) -> Recipe:
+    try:
+        return Recipe.model_validate(reduce(_merge, layers))
+    except ValidationError as error:
+        problem, likely = error.errors()[0], ""
+        if problem["type"] == "extra_forbidden":
+            likely = likely_key(list(map(str, problem["loc"])), Recipe)
+        raise HarkenError(f"{name}: {first_problem(error)}{likely}") from None
 
 
 def fixed_by_weights(source: Path) -> dict[str, dict[str, Any]]:
@@ -151,7 +163,12 @@ def _read(name: str, folder: Path, parents: tuple[Path, ...]) -> list[tuple[Path
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
     path = built_in.get(name, folder / name)
     if not path.is_file():
-        raise HarkenError(f"{name}: neither a file nor a built-in recipe ({', '.join(built_in)})")
+        if "=" in name and not parents:
+            raise HarkenError(f"{name}: a recipe, such as finetune, comes before its settings")
+        raise HarkenError(
+            f"{name}: neither a file nor a built-in recipe ({', '.join(built_in)})"
+            + did_you_mean(name, built_in)
+        )
     if path.resolve() in parents:
         raise HarkenError(f"{path}: it is its own base")
     values = _parse_yaml(read_text(path), path)
