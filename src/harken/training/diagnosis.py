@@ -21,6 +21,7 @@ LEARNING_PROGRESS, ALIGNED_PROGRESS, LEARNING_STEPS = 0.4, 0.75, 5000
 COLLAPSE_EMPTY_SHARE = 0.9
 TREND_VALIDATIONS = 3
 FLAT_FALL, FLAT_CER = 0.03, 60
+FEW_EPOCHS = 10
 OVERFIT_RISE, OVERFIT_FALL = 1.05, 0.5
 EXPLOSION_FACTOR, EXPLOSION_STEPS = 10, 5
 LOCKED_SHARE, DIAGONAL_CORRELATION = 0.5, 0.3
@@ -91,13 +92,32 @@ def flat_loss(history: Sequence[Record]) -> str | None:
     if len(history) < TREND_VALIDATIONS:
         return None
     then, now = history[-TREND_VALIDATIONS], history[-1]
-    if now.training_loss < (1 - FLAT_FALL) * then.training_loss or now.score.cer < FLAT_CER:
+    # Over a few steps the training loss is noisy, and it jumps when an encoder is released.
+    losses = (then.training_loss, now.training_loss), (then.score.loss, now.score.loss)
+    if any(_has_fallen(*pair) for pair in losses) or now.score.cer < FLAT_CER:
         return None
     return (
         f"flat loss: it went from {then.training_loss:.2f} to {now.training_loss:.2f} in the last "
         f"{TREND_VALIDATIONS} validations; train.learning_rate is probably too low or far too "
         "high, or transcripts do not match their audio"
     )
+
+
+def undertrained(history: Sequence[Record], epochs: float) -> str | None:
+    """Of a run that has ended."""
+    if len(history) < TREND_VALIDATIONS or epochs >= FEW_EPOCHS:
+        return None
+    then, now = history[-TREND_VALIDATIONS].score, history[-1].score
+    if now.cer < FLAT_CER or not _has_fallen(then.loss, now.loss):
+        return None
+    return (
+        f"undertrained: the loss was still falling after {epochs:.1f} passes over the data, and "
+        "most of the text is wrong; train for longer, or for English start from init=bundled"
+    )
+
+
+def _has_fallen(earlier: float, later: float) -> bool:
+    return later < (1 - FLAT_FALL) * earlier
 
 
 def overfitting(history: Sequence[Record]) -> str | None:

@@ -126,7 +126,7 @@ def _require_same_run(folder: Path, recipe: Recipe, corpus: Corpus) -> None:
     if differing := [key for key in stored | given if stored.get(key) != given.get(key)]:
         raise HarkenError(
             f"{folder}: it holds a run of another recipe, with {differing[0]}="
-            f"{stored.get(differing[0])}; choose another --out"
+            f"{stored.get(differing[0])}; give that to resume it, or choose another --out"
         )
     if read_text(folder / DATA_DIGEST_FILE) != corpus.digest():
         raise HarkenError(f"{folder}: it holds a run on other data; choose another --out")

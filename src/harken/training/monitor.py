@@ -145,6 +145,7 @@ class Monitor:
     def finished(self, validation: Validation) -> None:
         if self.history.has_stalled:
             logger.info("stopped early: train.patience validations in a row were no better")
+        self._say(diagnosis.undertrained(self.history.records, self.history.lines[-1]["epoch"]))
         self._suspects.report(validation.losses, self._run.units, self._folder)
 
     def close(self) -> None:

@@ -54,11 +54,16 @@ def train(
         if not (folder / RUN_FILE).exists():
             raise HarkenError(f"{folder}: every machine must see this folder, on shared storage")
         if (folder / WEIGHTS_FILE).exists():
-            logger.info("%s is already trained; to go on from it, use init=%s", folder, folder)
+            logger.info(
+                "%s is already trained; to go on, give init=%s and another --out", folder, folder
+            )
             return
         trainer = _trainer(folder, recipe.train, measured(folder, corpus), noises, ranks)
         budget = 60 * (recipe.train.max_minutes or math.inf)
-        trainer.fit(max(started, monotonic() - SET_UP_SHARE * budget), on_step)
+        trainer.fit(
+            max(started, monotonic() - SET_UP_SHARE * budget),
+            lambda share, status: on_step(share, status if share < 1 else "validating and saving"),
+        )
 
 
 def _trainer(
