@@ -9,6 +9,7 @@ from harken.audit.ear import Heard
 from harken.audit.findings import Entries, Entry
 from harken.audit.listening import listen
 from harken.corpora.splits import Splits, recording_of
+from harken.corpora.unpaired import NO_AUDIO
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 from harken.progress import OnProgress
@@ -46,7 +47,8 @@ def measure_splits(splits: Splits, channel: Channel, on_progress: OnProgress) ->
 def _entry(utterance: Utterance, heard: Heard) -> Entry:
     if isinstance(heard, str):
         entry = Entry(replace(utterance))
-        entry.leave_out("unreadable", heard)
+        lone = utterance.extra == NO_AUDIO  # Its file's name is only a guess.
+        entry.leave_out("unreadable", "no recording goes with this text" if lone else heard)
         return entry
     seconds = round(heard.sound.seconds, 4)
     copy = replace(utterance, duration=seconds, channel=heard.channel)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from pkgutil import resolve_name
 
+from harken.bundle import SPEC_FILE, WEIGHTS_FILE
 from harken.corpora.folders import by_name, is_audio, listing, walk
 from harken.corpora.lists import candidates, why_unread
 from harken.corpora.naming import choose_by_name, give_keys, joined, split_within, warn_of_unread
@@ -38,6 +39,8 @@ def read_corpus(path: Path, encoding: str = DEFAULT_ENCODING, unlabelled: bool =
     """With `unlabelled`, recordings need no transcripts."""
     try:
         path.stat()
+        if (path / SPEC_FILE).is_file() and (path / WEIGHTS_FILE).is_file():
+            raise HarkenError(f"{path}: it is a model, and this is the place for data")
         splits = _read_nested(path, encoding) or _first(path, encoding, SEARCHING_READERS)
         if not splits and unlabelled:
             splits = read_recordings(path)

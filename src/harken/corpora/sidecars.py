@@ -1,16 +1,20 @@
 """A folder of audio, with a `.txt`, `.srt` or `.vtt` file beside each recording."""
 
+import codecs
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harken.corpora.folders import AUDIO_SUFFIXES, folded, is_audio, listing, walk
 from harken.corpora.naming import joined, split_named
 from harken.corpora.splits import Split, Splits
 from harken.corpora.transcripts import SUBTITLE_SUFFIXES, read_transcript
-from harken.corpora.unpaired import without_audio, without_transcript
+from harken.corpora.unpaired import some_of, without_audio, without_transcript
 from harken.errors import HarkenError
 from harken.manifest import Utterance
+
+logger = logging.getLogger(__name__)
 
 # Of several for one recording, the one that says most is read: voices and times, times, or text.
 TRANSCRIPT_SUFFIXES = (*SUBTITLE_SUFFIXES, ".txt")
@@ -36,7 +40,8 @@ def read_sidecars(path: Path, encoding: str) -> Splits:
         return {}
     if not path.is_dir():
         return {"all": [u for pair in paired.items() for u in _read_pair(*pair, encoding)]}
-    found = {wav: list(_read_pair(wav, paired.get(wav, []), encoding)) for wav in audio}
+    found = _read_all({wav: paired.get(wav, []) for wav in audio}, encoding)
+    _warn_of_utf8((_best(*pair) for pair in paired.items()), encoding)
     for file in lone:
         if not PAPERWORK.match(file.name):
             found[file] = [without_audio("", file.with_suffix(".wav"), "")]
@@ -45,6 +50,39 @@ def read_sidecars(path: Path, encoding: str) -> Splits:
     if "train" not in splits.values() and not all(splits[wav] for wav in paired):
         splits = {}
     return joined((splits.get(file), utterances) for file, utterances in found.items())
+
+
+def _read_all(paired: dict[Path, list[Path]], encoding: str) -> dict[Path, list[Utterance]]:
+    """One refusal names the faulty transcripts, so that they are not found one run at a time."""
+    found, faults = {}, {}
+    for wav, transcripts in paired.items():
+        try:
+            found[wav] = list(_read_pair(wav, transcripts, encoding))
+        except HarkenError as error:
+            faults[transcripts[0]] = error
+    if len(faults) > 1:
+        first, *others = faults
+        also = some_of(list(map(str, others)))
+        raise HarkenError(f"{faults[first]} ({len(others):,} more cannot be read: {also})")
+    if faults:
+        raise faults.popitem()[1]
+    return found
+
+
+def _warn_of_utf8(files: Iterable[Path], encoding: str) -> None:
+    """An encoding that is given for a few files holds for all, and garbles those in UTF-8."""
+    if codecs.lookup(encoding).name.startswith("utf-8"):
+        return
+    if names := [str(file) for file in files if _is_utf8_beyond_ascii(file.read_bytes())]:
+        logger.warning(
+            "these look like UTF-8, which --encoding garbles; save the others as UTF-8 instead: "
+            "%d (%s)",
+            *(len(names), some_of(names)),
+        )
+
+
+def _is_utf8_beyond_ascii(data: bytes) -> bool:
+    return not data.isascii() and data.decode(errors="ignore").encode() == data
 
 
 def _split_of(file: Path, root: Path) -> Split | None:

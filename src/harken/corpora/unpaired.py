@@ -59,5 +59,8 @@ def warn_of_unlisted(splits: Splits, path: Path) -> None:
 
 def _warn(path: Path, problem: str, names: Sequence[str]) -> None:
     if names:
-        shown = ", ".join(names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")
-        logger.warning("%s: %s: %d (%s)", path, problem, len(names), shown)
+        logger.warning("%s: %s: %d (%s)", path, problem, len(names), some_of(names))
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + (", ..." if names[NAMES_SHOWN:] else "")

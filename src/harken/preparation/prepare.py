@@ -14,6 +14,7 @@ from harken.audit.checks import MAX_SECONDS, judge
 from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.marker import write_marker
 from harken.corpora import read_corpus
+from harken.corpora.naming import name_speakers_by_folder
 from harken.corpora.splits import Split, Splits, assign_splits, voices_of
 from harken.corpora.unpaired import warn_of_unlisted
 from harken.cutting.pieces import LONGEST_SECONDS
@@ -42,6 +43,7 @@ class Preparation(Settings):
     encoding: str = DEFAULT_ENCODING
     text: TextConfig = TextConfig()
     channel: Channel = None
+    speaker_folders: bool = False
     trim: bool = False
     max_seconds: float = Field(MAX_SECONDS, gt=0)
     split: Literal["train", "dev", "test"] | None = None
@@ -95,6 +97,8 @@ def _read(source: Path, settings: Preparation, unlabelled: bool) -> Splits:
     if not splits:
         raise HarkenError(f"{source}: it has no utterances")
     warn_of_unlisted(splits, source)
+    if settings.speaker_folders:
+        name_speakers_by_folder([u for part in splits.values() for u in part], source)
     if settings.split is not None:
         return {settings.split: [utterance for part in splits.values() for utterance in part]}
     return splits
