@@ -10,16 +10,20 @@ CONFIG_FILE = "config.json"
 # A new number makes every model be converted again.
 CONVERSION = 1
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+# The manual's names for folders. Before they are made, they are still no owners on the hub.
+OWN_FOLDERS = ("models", "runs")
+WELL_KNOWN = tuple(f"openai/whisper-{size}" for size in ("tiny", "base", "small", "medium"))
 
 
 def is_pretrained(name: Path) -> bool:
     """A folder as `transformers` saves one, or a name on the hub.
 
-    Where `models/` is a folder, `models/mine` is a slip of the hand, and goes to no server.
+    Where `old/` is a folder, `old/mine` is a slip of the hand, and goes to no server.
     """
     if name.exists():
         return (name / CONFIG_FILE).is_file()
-    return HUB_NAME.fullmatch(name.as_posix()) is not None and not name.parent.exists()
+    is_local = name.parent.exists() or name.parent.name in OWN_FOLDERS
+    return HUB_NAME.fullmatch(name.as_posix()) is not None and not is_local
 
 
 def converted_folder(name: Path) -> Path:
