@@ -78,6 +78,12 @@ class Clip:
     def seconds(self) -> float:
         return self.info().seconds
 
+    def track(self) -> tuple[int, int]:
+        """Which of the file's audio tracks is decoded, from 0, and how many it has."""
+        with self._open() as container:
+            indices = [track.index for track in container.streams.audio]
+            return indices.index(track_of(container).index), len(indices)
+
     def _converted(self, convert: Callable[[Pcm], Samples], on_damage: OnDamage) -> Iterator[Block]:
         size = FILE_BLOCK_SAMPLES if self.end is None else CLIP_BLOCK_SAMPLES
         with self._open() as container:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
-from pydantic import ValidationError
 
 from harken.cli.align import align
 from harken.cli.console import log_to_stderr, report
@@ -20,14 +19,17 @@ from harken.cli.lm import lm
 from harken.cli.loadtest import loadtest
 from harken.cli.prepare import prepare
 from harken.cli.serve import serve
+from harken.cli.status import status_line
 from harken.cli.train import train
 from harken.cli.transcribe import transcribe
 from harken.cli.tune import tune
+from harken.cli.usage import FIRST_STEPS, explain
 from harken.errors import HarkenError, Interrupted
 
 app = App(
     name="harken",
     help="Train speech recognisers and serve them live.",
+    help_epilogue=FIRST_STEPS,
     version=lambda: version("harken"),
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
@@ -49,20 +51,18 @@ COMMANDS: tuple[Callable[..., int | None], ...] = (
     import_wenet,
 )
 for order, command in enumerate(COMMANDS):
-    app.command(command, sort_key=order)
+    app.command(command, sort_key=order, help_epilogue="")
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
+    if list(arguments[:1]) == ["help"]:
+        arguments = [*arguments[1:], "--help"]
     try:
-        with log_to_stderr():
+        with status_line(), log_to_stderr():
             return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
-        if isinstance(invalid := error.__cause__, ValidationError):
-            problem = invalid.errors()[0]
-            report(f"--{str(problem['loc'][0]).replace('_', '-')}: {problem['msg']}")
-        else:
-            report(" ".join(str(error).split()))
+        report(explain(error, app, arguments))
         return 2
     except HarkenError as error:
         report(error)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from harken.cli.console import console, progress_bar
+from harken.cli.console import console
 from harken.cli.options import Model, load_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError
 from harken.pages import visible
 from harken.storage import DEFAULT_ENCODING, atomically, require_writable

@@ -1,12 +1,15 @@
-"""Progress and messages, which go to standard error."""
+"""Messages, which go to standard error."""
 
 import logging
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.text import Text
 
+from harken.cli.status import progress_bar
 from harken.pages import visible
 
 LONGEST_REPORT = 4000
@@ -16,6 +19,25 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 def report(problem: object) -> None:
     console.print(f"harken: {visible(str(problem), LONGEST_REPORT)}", style="red")
+
+
+_hinting = ContextVar("hinting", default=True)
+
+
+def hint(text: str, *command: object) -> None:
+    """For a person at a terminal, and not for a log. `command` is quoted, to be copied."""
+    if console.is_terminal and _hinting.get():
+        words = [text, *(shlex.quote(str(word)) for word in command)]
+        console.print(visible(" ".join(words), LONGEST_REPORT), style="cyan")
+
+
+@contextmanager
+def no_hints() -> Iterator[None]:
+    token = _hinting.set(False)
+    try:
+        yield
+    finally:
+        _hinting.reset(token)
 
 
 class _Handler(logging.Handler):
@@ -35,33 +57,6 @@ def log_to_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the share done and a status. Only a terminal gets the bar."""
-    from rich.progress import Progress, TextColumn
-
-    bar = Progress(
-        *Progress.get_default_columns(),
-        "left",
-        TextColumn("{task.fields[status]}"),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=2,
-        disable=not console.is_terminal,
-    )
-    task = bar.add_task(title, total=1.0, status="")
-
-    def show(share: float, status: str) -> None:
-        bar.start()  # Only now, so that of several ranks just the one that reports has a bar.
-        bar.update(task, completed=share, status=status)
-
-    try:
-        yield show
-    finally:
-        bar.stop()
-
-
-@contextmanager
 def partial_text() -> Iterator[Callable[[str], None]]:
     """Yield a function that shows the text so far: in place on a terminal, else a line each."""
     from rich.live import Live
@@ -78,5 +73,6 @@ def partial_text() -> Iterator[Callable[[str], None]]:
             else:
                 console.print(recent)
 
-    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+    live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
+    with progress_bar(""), live:
         yield show

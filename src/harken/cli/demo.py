@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harken.cli.console import console
+from harken.cli.console import console, no_hints
 from harken.cli.evaluate import evaluate
 from harken.cli.export import export
 from harken.cli.live import stream_live
@@ -33,6 +33,7 @@ To do the same with your own recordings, put a .txt, .srt or .vtt file beside ea
 That recipe starts from Whisper's encoder. For a few commands, an4-u2 is far smaller."""
 
 
+@no_hints()
 def demo(folder: Path = Path("harken-demo"), /, *settings: str, recipe: str = "demo") -> None:
     """Train, export, score and stream a small model, on synthetic speech that comes with Harken.
 

@@ -7,8 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from harken.bundle import BUNDLED_NAME
-from harken.cli.console import progress_bar, report
+from harken.cli.console import hint, report
 from harken.cli.options import Decoding, load_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError
 from harken.storage import require_writable
 
@@ -65,6 +66,8 @@ def evaluate(
         report(f"{data}: it has no test split; dev is scored, which flatters a model tuned on it")
     fields = find_fields(by or [], utterances, data)
     names: list[Path | None] = [*model] if model else [None]
+    if not model:
+        hint("scoring the bundled model; --model names another")
     models = [(str(name or BUNDLED_NAME), load_model(name, options)) for name in names]
     threads = options.threads if options else None
     aligning = load_model(aligner, threads=threads).backend if aligner else None
@@ -87,4 +90,5 @@ def evaluate(
         print(*screen_lines(assessment, fields), sep="\n")
     if page:
         write_report(page, assessment, data)
+        hint(f"wrote {page}; open it in a browser")
     return int(bool(assessment.failures))

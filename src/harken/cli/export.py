@@ -4,6 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from harken.bundle import Precision
+from harken.cli.console import hint
+from harken.cli.options import check_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError, needs_extra
 
 
@@ -50,19 +53,24 @@ def export(
     with needs_extra("train", "exporting"):
         from harken.export import exporter
 
-    measurements = exporter.export(run, out, precision, dev, trainable)
+    check_model(run)
+    with progress_bar("exporting"):
+        measurements = exporter.export(run, out, precision, dev, trainable)
     print(f"{'':4} {'size MB':>8} {'memory MB':>10} {'RTF':>7} {'WER %':>6} {'CER %':>6}")
     for name, (size, memory, rtf, *rates) in measurements.items():
         errors = " ".join(f"{'-':>6}" if rate is None else f"{rate:6.2f}" for rate in rates)
         kept = f"  written to {out}" if name == precision else ""
         print(f"{name} {size:8.1f} {memory:10.1f} {rtf:7.4f} {errors}{kept}")
+    hint("next: harken evaluate, transcribe or serve, with", "--model", out)
 
 
 def _for_sherpa(run: Path, out: Path, precision: Precision, *context: int | None) -> None:
     with needs_extra("train", "exporting"):
         from harken.export.sherpa import export_sherpa
 
-    features = export_sherpa(run, out, precision, *context).model.config.features
+    check_model(run)
+    with progress_bar("exporting"):
+        features = export_sherpa(run, out, precision, *context).model.config.features
     for file in sorted(out.iterdir()):
         print(f"{file.stat().st_size / 1e6:6.1f} MB  {file}")
     print(f"load it with sample_rate={features.sample_rate} and feature_dim={features.mel_bins}")

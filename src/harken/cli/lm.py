@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harken.cli.console import progress_bar
-from harken.cli.options import Model
+from harken.cli.console import hint
+from harken.cli.options import Model, ready_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError, needs_extra
 from harken.lm.container import Kind, Over
 from harken.progress import OnProgress
@@ -63,7 +64,6 @@ def lm(
     encoding
         Of the text, or of an ARPA file that is converted.
     """
-    from harken.api import ready_folder
     from harken.lm.building import build_ngram, convert_arpa, names_arpa
     from harken.lm.levels import MAX_ORDER
     from harken.lm.tokens import spellable, warning_of_leak
@@ -91,8 +91,8 @@ def lm(
         if kind != "ngram" and names_arpa(out):
             raise HarkenError(f"{out}: ARPA holds only n-grams; give a name that ends in .lm")
 
+    units = Units.load(ready_model(model))
     with progress_bar("language model") as show:
-        units = Units.load(ready_folder(model, show))
         # Now, so that a mistake in it does not wait for the long work.
         held = list(read_sentences([dev], units.normaliser, HELD_OUT, encoding)) if dev else []
         if out is not None and is_model:
@@ -106,6 +106,8 @@ def lm(
             else:
                 _train(lines, units, out, {"kind": kind} | given, show)
     _describe(out or text[0], units, held, written=out is not None)
+    if out is not None:
+        hint("next:", "harken", "tune", "DATA", *(["--model", model] if model else []), "--lm", out)
 
 
 def _is_model(path: Path, encoding: str = DEFAULT_ENCODING) -> bool:

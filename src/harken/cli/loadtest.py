@@ -9,6 +9,7 @@ from cyclopts import Parameter, validators
 
 from harken.cli.console import console, report
 from harken.cli.serve import ApiKey
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError, needs_extra
 from harken.runtime.method_table import Method
 
@@ -78,7 +79,8 @@ def loadtest(
     failures: list[int] = []
 
     def holds(count: int) -> bool:
-        outcome = run_load(traffic, count)
+        with progress_bar(f"playing {count} streams for {seconds + 2 * ramp_seconds:g} s"):
+            outcome = run_load(traffic, count)
         figures = outcome.figures()
         if not (json or failures):
             print(HEADER)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from harken.cli.console import progress_bar
+from harken.cli.console import hint
 from harken.cli.options import load_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError
 from harken.storage import DEFAULT_ENCODING, require_unused
 
@@ -28,6 +29,7 @@ def prepare(
     language: str | None = None,
     verbatim: bool = False,
     channel: str | None = None,
+    speaker_folders: bool = False,
     trim: bool = False,
     align_with: Path | None = None,
     label_with: Path | None = None,
@@ -53,6 +55,8 @@ def prepare(
         Keep the transcripts as they are written, with their case, punctuation and digits.
     channel
         The side of a call that the transcripts mean: 0 or left, 1 or right, or mix for both.
+    speaker_folders
+        Each speaker has a subfolder. Then dev and test get voices that are not trained on.
     trim
         Cut off the silence before and after the speech.
     align_with
@@ -84,6 +88,7 @@ def prepare(
         "encoding": encoding,
         "text": {"language": language, "verbatim": verbatim},
         "channel": "mix" if channel and side is None else side,
+        "speaker_folders": speaker_folders,
         "trim": trim,
         "max_seconds": max_seconds,
         "split": split,
@@ -103,6 +108,12 @@ def prepare(
     with progress_bar("preparing") as on_progress:
         summary = preparation.prepare(source, out, settings, aligner, on_progress, labeller)
     _print(summary, out)
+    if not summary.speaker_seconds and len(summary.rows) > 1:
+        hint("no speakers are named, so dev and test may have voices from train and score too well")
+        hint("if each speaker has a subfolder, prepare it again with --speaker-folders")
+    if summary.rows[0][0] == "train":
+        command = "harken", "train", "finetune", "--train", out, "--out", "runs/mine"
+        hint("next:", *command, "train.max_minutes=60")
 
 
 def _print(summary: "Summary", out: Path) -> None:

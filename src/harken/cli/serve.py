@@ -3,17 +3,19 @@
 import os
 import re
 import sys
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from harken.cli.console import console, progress_bar
-from harken.cli.options import Decoding, Model
+from harken.cli.console import console, hint
+from harken.cli.options import Decoding, Model, ready_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError, needs_extra
 from harken.server.options import Access, Limits
 
+UPLOAD_PATH = "/v1/audio/transcriptions"
 ApiKey = Annotated[str | None, Parameter(env_var="HARKEN_API_KEY")]
 
 
@@ -25,7 +27,7 @@ def serve(
     workers: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1024))] = 1,
     api_key: ApiKey = None,
     no_auth: bool = False,
-    allow_origin: tuple[str, ...] = (),
+    allow_origin: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     limits: Annotated[Limits | None, Parameter(name="*", group="Limits")] = None,
     options: Decoding = None,
 ) -> None:
@@ -55,7 +57,7 @@ def serve(
         from harken.server.workers import Workers
     from loky import cpu_count
 
-    from harken.api import load, ready_folder
+    from harken.api import load
 
     access, limits = _access(api_key, no_auth, allow_origin), limits or Limits()
     workers = workers or cpu_count()
@@ -63,14 +65,18 @@ def serve(
         raise HarkenError(
             "--workers: Windows has only one; start a server on each of several ports"
         )
-    with bind(host, port, access, limits) as listener:
-        with progress_bar("converting") as show:
-            if options and options.final_model:
-                ready_folder(Path(options.final_model), show)
-            folder = ready_folder(model, show)
+    with bind(host, port, access, limits) as listener, ExitStack() as serving:
+        folder = ready_model(model, options)
         threads = (options and options.threads) or max(cpu_count() // workers, 1)
         job = Job(partial(load, folder, options, threads=threads), limits, access)
-        announce = partial(console.print, f"Serving {folder.name} at {url_of(listener)}")
+
+        def announce() -> None:
+            serving.enter_context(progress_bar(""))
+            console.print(f"Serving {folder.name} at {(url := url_of(listener))}")
+            key = ' -H "Authorization: Bearer KEY"' if api_key else ""
+            hint(f"open it in a browser, or: curl {url}{UPLOAD_PATH} -F file=@talk.mp3{key}")
+            hint("Ctrl-C stops it")
+
         if workers == 1:
             Worker(prepare(job), access, announce).run([listener])
         else:

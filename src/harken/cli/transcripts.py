@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Literal
 
 from harken.errors import HarkenError
 from harken.runtime.options import DecodingOptions
+from harken.storage import exists, require_writable
 
 if TYPE_CHECKING:
     from harken.runtime.result import Result, Segment
 
 Format = Literal["text", "json", "srt", "vtt"]
+SUFFIXES: dict[str, Format] = {".txt": "text", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
+
+
+def format_of_file(out: Path | None) -> Format | None:
+    """None where `out` is not one file, but a folder."""
+    return None if out is None or out.is_dir() else SUFFIXES.get(out.suffix.lower())
 
 
 def output_files(names: Sequence[str], format: Format, out: Path | None) -> Sequence[Path | None]:
@@ -21,12 +28,12 @@ def output_files(names: Sequence[str], format: Format, out: Path | None) -> Sequ
         if format in ("srt", "vtt") and len(names) > 1:
             raise HarkenError("each recording needs subtitles of its own; give --out FOLDER")
         return [None] * len(names)
-    from harken.storage import exists, require_writable
-
-    suffix = ".txt" if format == "text" else f".{format}"
-    if out.suffix.lower() == suffix and not out.is_dir():
-        raise HarkenError(f"{out}: --out names a folder; for one file, use > {out}")
-    targets = [out / (Path(name).stem + suffix) for name in names]
+    if (named := format_of_file(out)) and named != format:
+        raise HarkenError(f"{out}: its name does not go with --format {format}")
+    if named and len(names) > 1:
+        raise HarkenError(f"{out}: each recording needs a file of its own; give --out FOLDER")
+    suffix = next(suffix for suffix in SUFFIXES if SUFFIXES[suffix] == format)
+    targets = [out] if named else [out / (Path(name).stem + suffix) for name in names]
     require_writable(targets[0])
     owners: dict[str, str] = {}
     for name, target in zip(names, targets, strict=True):

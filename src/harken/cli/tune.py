@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from harken.cli.console import console, progress_bar, report
-from harken.cli.options import Decoding, Model, load_model
+from harken.cli.console import console, report
+from harken.cli.options import EveryDecoding, Model, load_model
+from harken.cli.status import progress_bar
 from harken.errors import HarkenError
 from harken.runtime.options import DecodingOptions
 from harken.storage import require_writable
@@ -27,7 +28,7 @@ def tune(
     max_delay_ms: Annotated[int | None, Positive] = None,
     max_utterances: Annotated[int, Positive] = 1000,
     json: bool = False,
-    options: Decoding = None,
+    options: EveryDecoding = None,
 ) -> int:
     """Sweep a model's decoding settings, and store with it those that are shown to be better.
 
