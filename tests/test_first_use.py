@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -15,10 +16,13 @@ from harken.cli.console import console
 from harken.corpora import read_corpus
 from harken.errors import HarkenError
 from harken.importers.pretrained import load_pretrained
+from harken.model.run import Run
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
 from harken.training.checkpoints import Score
 from harken.training.diagnosis import Record, flat_loss, undertrained
+from harken.training.initial import initial_run
+from harken.training.recipe import load_recipe
 
 
 @pytest.fixture(autouse=True)
@@ -156,3 +160,18 @@ def test_a_download_is_announced_and_the_manuals_folders_start_none(monkeypatch,
     caplog.set_level("INFO", "harken")
     with pytest.raises(HarkenError, match="downloading someone/model from Hugging Face"):
         load_pretrained(Path("someone/model"))
+
+
+def test_a_rare_foreign_letter_is_added_to_the_bundled_models_units():
+    recipe, source = load_recipe("finetune", ["init=bundled"]), Run.load(Path("bundled"))
+
+    def started_on(*texts):
+        corpus = SimpleNamespace(texts=lambda: list(texts), training=[])
+        return initial_run(recipe, corpus, source.units.normaliser)
+
+    run = started_on(*30 * ["we met them at the station"], "a café")
+    assert run.units.symbols == (*source.units.symbols, "é")
+    assert run.units.decode(run.units.encode("a café")) == "a café"
+    ours, theirs = (each.model.heads["ctc"].state_dict() for each in (run, source))
+    assert all(ours[name][: len(rows)].equal(rows) for name, rows in theirs.items())
+    assert "▁the" not in started_on("мы встретили их на вокзале").units.symbols

@@ -2,7 +2,9 @@
 
 import logging
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -26,6 +28,8 @@ from harken.training.recipe import Recipe, fixed_by_weights
 logger = logging.getLogger(__name__)
 
 GLOBAL_UTTERANCES, SPEAKER_UTTERANCES = 500, 20
+# A few foreign letters are no reason to give up the subwords that a model has learnt.
+MOST_UNKNOWN_SHARE = 0.01
 
 
 def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> Run:
@@ -38,7 +42,9 @@ def initial_run(recipe: Recipe, corpus: Corpus, normaliser: TextNormaliser) -> R
         units = source.units.model_copy(update={"normaliser": normaliser})
         if source.model.config.is_from_wenet:
             units, config = _as_imported(source, recipe, units, texts)
-    if not (units and units.kind == recipe.units.kind and _spells(units, texts)):
+        elif units.kind == "bpe" and _unknown_share(units, texts) <= MOST_UNKNOWN_SHARE:
+            units = units.extended(texts)
+    if not units or units.kind != recipe.units.kind or _unknown_share(units, texts):
         units = Units.learn(texts, recipe.units, normaliser)
     torch.manual_seed(recipe.train.seed)
     by_speaker = recipe.features.normalise == "speaker"
@@ -102,8 +108,9 @@ def _log_mels(model: SpeechModel, examples: Sequence[Example]) -> Iterator[torch
             yield model.features(samples[None], torch.tensor([len(samples)]))[0][0]
 
 
-def _spells(units: Units, texts: Sequence[str]) -> bool:
-    return not any(UNKNOWN in units.encode(text) for text in texts)
+def _unknown_share(units: Units, texts: Sequence[str]) -> float:
+    counts = Counter(chain.from_iterable(map(units.encode, texts)))
+    return counts[UNKNOWN] / max(counts.total(), 1)
 
 
 def _copy_weights(source: Run, run: Run) -> list[str]:
