@@ -65,7 +65,7 @@ def test_a_mistake_gets_one_line(cli, recording):
         for arguments, cause in [
             ([server.ws, recording], "give its --api-key"),
             ([server.ws, recording, "--api-key", "k", "--method", "rescore"], "no head"),
-            ([f"127.0.0.1:{closed.getsockname()[1]}", recording], "ws://127.0.0.1"),
+            ([f"127.0.0.1:{closed.getsockname()[1]}", recording], "nothing listens there"),
             ([server.ws, "missing.wav"], "missing.wav: No such file"),
             ([server.ws], "name some recordings"),
             ([server.ws, recording, "--streams", "0"], "--streams"),

@@ -99,7 +99,7 @@ def test_workers_share_streams_evenly_and_a_dead_one_is_replaced(models, speech)
         ("--port 70000", "--port"),
         ("--max-load 2", "--max-load"),
         ("--port 0 --model nowhere", "nowhere: No such file"),
-        ("--port TAKEN", "in use"),
+        ("--port TAKEN", "in use; stop the other server"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, monkeypatch, arguments, cause):

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 import sys
+from errno import EADDRINUSE
 
 from harken.errors import HarkenError
 from harken.server.options import Access, Limits
@@ -34,7 +35,8 @@ def bind(host: str, port: int, access: Access, limits: Limits) -> socket.socket:
         listener.bind(address)
     except OSError as error:
         listener.close()
-        raise HarkenError(f"{host}:{port}: {error.strerror}") from None
+        remedy = "; stop the other server, or give another --port" * (error.errno == EADDRINUSE)
+        raise HarkenError(f"{host}:{port}: {error.strerror}{remedy}") from None
     return listener
 
 

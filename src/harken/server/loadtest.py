@@ -160,6 +160,8 @@ async def _check_server(traffic: Traffic) -> None:
     except InvalidStatus as error:
         hint = "; give its --api-key" * (error.response.status_code == 401)
         raise HarkenError(f"{name}: {error}{hint}") from None
+    except ConnectionRefusedError:
+        raise HarkenError(f"{name}: nothing listens there; start harken serve") from None
     except (OSError, ValueError, TypeError, WebSocketException) as error:
         raise HarkenError(f"{name}: {str(error) or 'no reply came'}") from None
     if reply.get("status") != "ok" and reply.get("code") != "busy":

@@ -33,7 +33,7 @@ async def receive_form(request: Request, limits: Limits, path: Path) -> Fields:
         max_files=1, max_fields=limits.max_hotwords + OTHER_FIELDS, max_part_size=FIELD_BYTES
     ) as form:
         if not isinstance(file := form.get("file"), UploadFile):
-            raise HarkenError("send the audio as `file`, in a multipart form")
+            raise HarkenError("send the audio as `file`, in a multipart form: curl -F file=@a.mp3")
         fields = _fields(form, limits)
         await asyncio.to_thread(_store, file.file, path)
     return fields

@@ -59,7 +59,7 @@ class Suspects:
             text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
             path.write_text(text, encoding="utf-8")
         logger.info(
-            "probable label errors, by highest loss: %s; more are in %s",
+            "transcripts worth checking, by highest loss: %s; more are in %s",
             ", ".join(f"{line['key']} ({line['loss']:.1f})" for line in lines[:NAMED_ON_SCREEN]),
             folder / SUSPECTS_FILE,
         )
