@@ -118,7 +118,8 @@ class Builder:
             types[value.name] = onnx.helper.make_tensor_type_proto(value.dtype, self.shape(value))
             if value.const_value is not None and value.const_value.size <= SMALL_CONSTANT:
                 constants[value.name] = ir.serde.serialize_tensor(value.const_value)
-        schema = onnx.defs.get_schema(node.op_type, OPSET)
+        # In ONNX 1.18 only the strict comparisons can infer.
+        schema = onnx.defs.get_schema(node.op_type.removesuffix("OrEqual"), OPSET)
         try:
             found = onnx.shape_inference.infer_node_outputs(
                 schema, ir.serde.serialize_node(node), types, constants
