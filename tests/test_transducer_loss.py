@@ -270,3 +270,14 @@ def test_pruned_with_more_than_two_to_the_31_logits():
     assert -one_path - log_path_count < losses < -one_path
     blank_gradient = (frame_count + label_count) * log_probs[0].exp() - frame_count
     torch.testing.assert_close(case.gradients(losses)[3][0], 1.5 * blank_gradient)
+
+
+def test_lattices_of_any_size_go_through_the_joiner_in_few_shapes(monkeypatch):
+    sizes, hidden = set(), joiner.Joiner.hidden
+    monkeypatch.setattr(
+        joiner.Joiner, "hidden", lambda *given: sizes.add(len(given[1])) or hidden(*given)
+    )
+    for frame_count in range(33, 65):  # From 66 to 128 nodes.
+        case = make_case([(frame_count, 1)])
+        case.gradients(case.loss())
+    assert {size for size in sizes if size > 64} == {96, 128}

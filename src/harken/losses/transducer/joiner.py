@@ -17,6 +17,8 @@ _CPU_PIECE = 1 << 19
 _ACCELERATOR_PIECE = 1 << 25
 # With fewer rows than this, a matrix product spends its time reading the weights.
 _LEAST_PIECE_NODES = 512
+# The leading bits of a last piece's size. Two give 2, 3, 4, 6, 8, 12 and so on.
+_SIZE_BITS = 2
 # Multiply-adds below which oneDNN's set-up for a new shape costs more than it saves.
 _LEAST_ONEDNN_PRODUCT = 1 << 25
 
@@ -49,9 +51,20 @@ class Joiner:
         return hidden.tanh_()
 
     def pieces(self, node_count: int) -> list[slice]:
-        budget = _CPU_PIECE if self.frames.is_cpu else _ACCELERATOR_PIECE
-        size = max(_LEAST_PIECE_NODES, budget // max(self.weight.shape[1:]) // 64 * 64)
+        size = self._piece_nodes
         return [slice(start, start + size) for start in range(0, node_count, size)]
+
+    def filled(self, per_node: Tensor, value: float = 0) -> Tensor:
+        """Brings the last piece up to one of few sizes: oneDNN keeps a kernel for each shape."""
+        last = per_node.shape[-1] % self._piece_nodes
+        step = 1 << max(last.bit_length() - _SIZE_BITS, 0)
+        added = min(-last % step, self._piece_nodes - last)
+        return functional.pad(per_node, (0, added), value=value) if per_node.is_cpu else per_node
+
+    @property
+    def _piece_nodes(self) -> int:
+        budget = _CPU_PIECE if self.frames.is_cpu else _ACCELERATOR_PIECE
+        return max(_LEAST_PIECE_NODES, budget // max(self.weight.shape[1:]) // 64 * 64)
 
 
 class Scores(NamedTuple):
@@ -76,6 +89,7 @@ LogitGradient = Callable[[Joiner, Tensor, Flow], Tensor]
 
 def score(joiner: Joiner, nodes: Tensor) -> Scores:
     """Scores of (G, N) nodes, each row under its own output layer."""
+    count, nodes = nodes.shape[1], joiner.filled(nodes)
     scores = joiner.frames.new_empty(3, *nodes.shape)
     frame_rows, prediction_rows = joiner.rows(nodes)
     labels = joiner.labels.take(prediction_rows)
@@ -89,7 +103,7 @@ def score(joiner: Joiner, nodes: Tensor) -> Scores:
             blank.copy_(log_probs[:, joiner.blank])
             torch.gather(log_probs, 1, labels[layer, piece, None], out=label[:, None])
             torch.sub(logits[:, joiner.blank], blank, out=normaliser)
-    return Scores(*scores)
+    return Scores(*scores[:, :, :count])
 
 
 def logit_gradient(joiner: Joiner, hidden: Tensor, flow: Flow) -> Tensor:
@@ -104,6 +118,9 @@ def backpropagate(
     joiner: Joiner, nodes: Tensor, flow: Flow, gradient_of_logits: LogitGradient
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Gradients by frames, predictions, weight and bias, from the flow through (N,) nodes."""
+    # The filling is the first node, which every lattice has, with nothing flowing through it.
+    nodes = joiner.filled(nodes)
+    flow = Flow(*map(joiner.filled, flow[:3]), joiner.filled(flow.normaliser, torch.inf))
     weight = joiner.weight[0]
     transposed_weight = weight.T.contiguous()  # (H, V)
     by_frames = torch.zeros_like(joiner.frames)
