@@ -17,6 +17,8 @@ from harken.errors import HarkenError
 from harken.search.base import pad_rows
 
 LABEL_MULTIPLE = 4
+# Other speeds are quick to make again, so they are kept only until the cache is this full.
+SPEEDS_SHARE = 1 / 8
 
 
 class Loaded(NamedTuple):
@@ -38,7 +40,7 @@ class SpeechDataset(Dataset[Loaded]):
     ) -> None:
         self._spec, self._noises, self._noise_share = spec, noises, noise_share
         self._cache: dict[tuple[Clip, float], Samples] = {}
-        self._cache_room = cache_bytes
+        self._cache_bytes, self._cached_bytes = cache_bytes, 0
 
     def __getitem__(self, plan: BatchPlan) -> Loaded:
         rng, spec = np.random.default_rng(plan.seed), self._spec
@@ -101,12 +103,13 @@ class SpeechDataset(Dataset[Loaded]):
     def _audio(self, clip: Clip, speed: float) -> Samples:
         if (clip, speed) in self._cache:
             return self._cache[clip, speed]
-        rate = self._spec.sample_rate
+        rate, limit = self._spec.sample_rate, self._cache_bytes
         if speed == 1:
             audio = clip.read(rate)
         else:
             audio = resample(self._audio(clip, 1.0), round(rate * speed), rate)
-        if audio.nbytes <= self._cache_room:
+            limit = round(limit * SPEEDS_SHARE)
+        if self._cached_bytes + audio.nbytes <= limit:
             self._cache[clip, speed] = audio
-            self._cache_room -= audio.nbytes
+            self._cached_bytes += audio.nbytes
         return audio

@@ -26,7 +26,7 @@ from harken.training.stopping import ignore_signals
 
 logger = logging.getLogger(__name__)
 
-AUDIO_CACHE_BYTES = 2 << 30
+AUDIO_CACHE_BYTES = 1 << 30
 BATCHES_AHEAD = 4
 # Training stops when most of this many utterances in a row are unreadable, as when a disk has gone.
 RECENT_UTTERANCES = 200

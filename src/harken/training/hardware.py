@@ -12,15 +12,16 @@ from harken.training.recipe import TrainConfig
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MAX_WORKERS = 12
-KEPT_KERNELS = 8192
+KEPT_KERNELS, KEPT_DESCRIPTIONS = 1024, 16
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def tune_cpu_caches() -> None:
     """Call before the first matrix product, which is when oneDNN reads its settings."""
-    # oneDNN compiles a kernel for each shape, and by default keeps fewer than an epoch needs.
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, str(KEPT_KERNELS))
+    # oneDNN compiles a kernel for each shape. That of a bf16 product takes 300 kB to keep, and half
+    # a millisecond to make again. PyTorch keeps as much again to describe it, which saves no time.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(KEPT_KERNELS))
+    os.environ.setdefault("LRU_CACHE_CAPACITY", str(KEPT_DESCRIPTIONS))
     # By default glibc returns large blocks to the system, and each step faults them in again.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
