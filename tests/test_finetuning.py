@@ -153,6 +153,21 @@ def test_cached_outputs_are_computed_once_and_give_the_same_loss(tuned, utteranc
         )
 
 
+def test_weights_rounded_once_give_what_autocast_gives(tuned, utterances):
+    model = Run.load(tuned).model
+    (plan,) = BucketSampler(100).plan([Example("a", utterances[0].clip, 2, [3], -1)])
+    loaded, encoded = SpeechDataset(model.encoder_spec())[plan], []
+    for rounds_once in (True, False):
+        outputs = FrozenOutputs(model, torch.bfloat16, 1e9)
+        if not rounds_once:
+            outputs._rounded_weights = {}
+        torch.manual_seed(0)
+        encoded.append(outputs(loaded, plan).encoded)
+        assert outputs._rounded_weights.keys() <= outputs._below.state_dict().keys()
+    assert torch.equal(*encoded) and encoded[0].any()
+    assert {weight.dtype for weight in model.parameters()} == {torch.float32}
+
+
 def test_a_run_that_is_stopped_while_frozen_resumes_exactly(whisper, tuned, manifest, tmp_path):
     def stop(progress, status):
         if progress == 2 / 6:

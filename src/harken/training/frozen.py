@@ -1,8 +1,11 @@
 """Keeps what a frozen pretrained encoder makes of each utterance, so that it runs only once."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from harken.audio import Clip
@@ -19,6 +22,17 @@ from harken.runtime.options import LIVE_CHUNK_MS, DecodingOptions
 FRAME_MULTIPLE = 8
 
 
+class _Below(nn.Module):
+    """The loaded part as a `forward`, which can be given other weights."""
+
+    def __init__(self, encoder: StackedEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensor, list[Tensor]]:
+        return self.encoder.below(*inputs)
+
+
 class FrozenOutputs:
     """Each utterance is kept whole and in live chunks, as it was recorded.
 
@@ -28,6 +42,7 @@ class FrozenOutputs:
     def __init__(self, model: SpeechModel, dtype: torch.dtype, most_bytes: float) -> None:
         assert isinstance(model.encoder, StackedEncoder)
         self._model, self._encoder, self._dtype = model, model.encoder, dtype
+        self._below = _Below(model.encoder)
         self._spec, self._room = model.encoder_spec(), most_bytes
         self._kept: dict[tuple[Clip, int], Tensor] = {}
         live = LIVE_CHUNK_MS, DecodingOptions().left_context_ms
@@ -48,6 +63,16 @@ class FrozenOutputs:
         lengths = torch.tensor([len(row) - FRAME_MULTIPLE for row in rows])
         return loaded.batch._replace(encoded=outputs, encoded_lengths=lengths, context=context)
 
+    @cached_property
+    def _rounded_weights(self) -> dict[str, Tensor]:
+        """Autocast would round them again for each utterance."""
+        return {
+            name: weight.detach().to(self._dtype)
+            for prefix, layer in self._encoder.loaded.named_modules(prefix="encoder.loaded")
+            if isinstance(layer, nn.Linear)
+            for name, weight in layer.named_parameters(prefix)
+        }
+
     @torch.no_grad()
     def _outputs(self, piece: Piece, context: tuple[int, int]) -> Tensor:
         if (key := (piece.example.clip, context[0])) in self._kept:
@@ -65,8 +90,11 @@ class FrozenOutputs:
         age = torch.full_like(lengths, 0 if context[0] == UNLIMITED else length % POSITIONS)
         state = EncoderState.empty(self._encoder.caches, 1, device)._replace(seen=age)
         with torch.autocast(device.type, self._dtype, self._dtype != torch.float32):
-            outputs, lengths, _ = self._encoder.below(
-                features, lengths, state, Chunking.of(*context)
+            outputs, lengths, _ = torch.func.functional_call(
+                self._below,
+                self._rounded_weights,
+                (features, lengths, state, Chunking.of(*context)),
+                tie_weights=False,
             )
         kept = outputs[0, : int(lengths[0]) - self._encoder.ahead].to("cpu", torch.float16)
         if kept.nbytes <= self._room:
