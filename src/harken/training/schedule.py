@@ -7,6 +7,10 @@ from harken.training.recipe import TrainConfig
 
 # Warm-up never takes more than this share of a short run.
 MAX_WARMUP = 0.2
+# Against the clock, training goes on at least this many times as long as a validation took.
+TRAINING_PER_VALIDATION = 6
+# At the end come the last validation, that of the average, and saving.
+CLOSING_VALIDATIONS = 2.5
 
 
 @dataclass
@@ -23,21 +27,34 @@ class Position:
 class Schedule:
     config: TrainConfig
     epoch_utterances: float
-    closing_seconds: float = 0.0
-    """Time kept back for the last validation and for averaging."""
+    validation_seconds: float = 0.0
+    """How long the last one took."""
+    validated_at: float = 0.0
+    """When it began."""
 
     def progress(self, position: Position) -> float:
         """From 0 to 1."""
         config = self.config
         if config.max_steps:
             return position.step / config.max_steps
-        shares = []
-        if config.max_epochs:
-            shares.append(position.utterances / self.epoch_utterances / config.max_epochs)
-        if config.max_minutes:
-            budget = 60 * config.max_minutes
-            shares.append(position.seconds / max(budget - self.closing_seconds, budget / 2))
-        return min(max(shares), 1.0)
+        return min(max(self._share_of_epochs(position), self._share_of_time(position)), 1.0)
+
+    def validations_due(self, position: Position) -> int:
+        """So far. A run that is short of time leaves some out, but never the last."""
+        progress = self.progress(position)
+        hurried = not self.config.max_steps and self._share_of_epochs(position) < progress < 1
+        rest = (1 + TRAINING_PER_VALIDATION) * self.validation_seconds
+        if hurried and position.seconds < self.validated_at + rest:
+            return position.validations
+        return math.floor(progress * self.config.validations + 1e-9)
+
+    def _share_of_epochs(self, position: Position) -> float:
+        return position.utterances / self.epoch_utterances / (self.config.max_epochs or math.inf)
+
+    def _share_of_time(self, position: Position) -> float:
+        budget = 60 * (self.config.max_minutes or math.inf)
+        closing = CLOSING_VALIDATIONS * self.validation_seconds
+        return position.seconds / max(budget - closing, budget / 2)
 
     def warmup(self, position: Position) -> float:
         """From 0 to 1."""

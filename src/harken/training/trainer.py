@@ -1,7 +1,6 @@
 """The training loop. All that it knows of a model is `loss(batch)`."""
 
 import logging
-import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
@@ -43,6 +42,8 @@ class Trainer:
         self._checkpoints = Checkpoints(folder, self._config.average)
         self._position, place = self._restore()
         self._feed = open_feed(place)
+        self._validated: dict[int, Validation] = {}
+        """By step, since this process began."""
         self._stopping = 0
         """The signal that any rank has had."""
 
@@ -53,7 +54,7 @@ class Trainer:
         saved = position.seconds
         with deferred_signals() as stop, closing(self._feed), closing(self._monitor):
             while position.validations < validations and not self._monitor.history.has_stalled:
-                due = math.floor(self._schedule.progress(position) * validations + 1e-9)
+                due = self._schedule.validations_due(position)
                 if due <= position.validations:
                     self._step()
                     if self._ranks.leads:
@@ -61,11 +62,13 @@ class Trainer:
                     self._synchronise(started, stop)
                 elif validation := self._validate(stop):
                     position.validations, saved = due, position.seconds
+                    self._validated[position.step] = validation
                     self._monitor.record(validation, position)
                     self._save(validation.score)
                     self._monitor.report(validation, position)
                     took = monotonic() - started - position.seconds
-                    self._schedule.closing_seconds = 3 * self._ranks.gather(took)[0]
+                    self._schedule.validation_seconds = self._ranks.gather(took)[0]
+                    self._schedule.validated_at = position.seconds
                 else:
                     self._synchronise(started, stop)
                 if self._stopping:
@@ -109,7 +112,7 @@ class Trainer:
 
     def _validate(self, stop: StopRequest) -> Validation | None:
         self._monitor.catch_up()
-        return self._validator(stop)
+        return self._validator(stop, self._update.dtype)
 
     def _save(self, score: Score | None = None) -> None:
         state = {
@@ -146,7 +149,7 @@ class Trainer:
         best, count = self._checkpoints.best[0][0], len(self._checkpoints.best)
         validation = self._validate_average(count)
         # Checkpoints from far apart, as in a short run, can average to something worse.
-        if validation.score.loss > best.loss and validation.score.cer > best.cer:
+        if validation.score.loss > best.loss and validation.score.cer >= best.cer:
             count, validation = 1, self._validate_average(1)
 
         def write() -> None:
@@ -161,6 +164,7 @@ class Trainer:
 
     def _validate_average(self, count: int) -> Validation:
         self._model.load_state_dict(self._checkpoints.average(count))
-        validation = self._validator(StopRequest())
+        known = self._validated.get(self._checkpoints.best[0][1]) if count == 1 else None
+        validation = known or self._validator(StopRequest(), self._update.dtype)
         assert validation is not None
         return validation

@@ -1,11 +1,12 @@
 """Loss and error rates on the validation set, through the recognizer that users get."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
 
 from harken.data.batch import Example
 from harken.data.batching import BucketSampler
@@ -16,6 +17,7 @@ from harken.metrics import ErrorCounts
 from harken.model.head import total_loss
 from harken.model.run import Run
 from harken.model.torch_backend import TorchBackend
+from harken.nn.encoder import EncoderState
 from harken.runtime.methods import methods_of
 from harken.runtime.options import DecodingOptions
 from harken.runtime.recognizer import Recognizer
@@ -45,6 +47,23 @@ def quickest_decoding(backend: TorchBackend) -> DecodingOptions:
     return DecodingOptions(method=method, vad=False)
 
 
+@contextmanager
+def _in_precision(encoder: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """The encoder is nearly all of the work. What comes before and after it stays in fp32."""
+    plain = encoder.forward
+
+    def forward(features: Tensor, *others: object) -> tuple[Tensor, Tensor, EncoderState]:
+        with torch.autocast(features.device.type, dtype, dtype != torch.float32):
+            frames, lengths, state = plain(features, *others)
+        return frames.float(), lengths, state._replace(caches=[c.float() for c in state.caches])
+
+    encoder.forward = forward
+    try:
+        yield
+    finally:
+        del encoder.forward
+
+
 class Validator:
     """Each rank takes its share."""
 
@@ -61,10 +80,10 @@ class Validator:
         self._dataset = SpeechDataset(self._backend.spec.encoder, CACHE_BYTES)
         self._plans = BucketSampler(batch_seconds).plan(ranks.share(examples))
 
-    def __call__(self, stop: StopRequest) -> Validation | None:
+    def __call__(self, stop: StopRequest, dtype: torch.dtype = torch.float32) -> Validation | None:
         """Nothing, if any rank was told to stop: a scheduler would not wait for the end."""
         own = None
-        with suppress(InterruptedError):
+        with suppress(InterruptedError), _in_precision(self._model.encoder, dtype):
             own = self._measure(stop)
         shares = list(filter(None, self._ranks.gather(own)))
         if len(shares) < self._ranks.count:
