@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -128,7 +129,7 @@ def from_fields(values: Record, locate: Callable[[str], Path]) -> Utterance:
         start,
         end,
         None if channel in (None, "") else _as_index(channel, "channel"),
-        None if speaker is None else sys.intern(as_text(speaker, "speaker")) or None,
+        None if _is_missing(speaker) else sys.intern(as_text(speaker, "speaker")) or None,
         as_number(get("duration"), "duration"),
         None if span is None else _as_span(span),
         extra,
@@ -138,9 +139,16 @@ def from_fields(values: Record, locate: Callable[[str], Path]) -> Utterance:
 def as_text(value: object, name: str) -> str:
     if type(value) is str:
         return value
-    if type(value) in (int, float):
-        return str(value)
-    raise HarkenError(f"'{name}' is missing" if value is None else f"'{name}' is not text")
+    if _is_missing(value):
+        raise HarkenError(f"'{name}' is missing")
+    if type(value) not in (int, float):
+        raise HarkenError(f"'{name}' is not text")
+    return str(value)
+
+
+def _is_missing(value: object) -> bool:
+    """An empty cell that has been through pandas is NaN."""
+    return value is None or (type(value) is float and math.isnan(value))
 
 
 def as_number(value: Any, name: str) -> float | None:

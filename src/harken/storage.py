@@ -16,6 +16,7 @@ from pydantic_core import from_json
 from harken.errors import HarkenError
 
 DEFAULT_ENCODING = "utf-8-sig"
+PARTIAL = ".partial"
 
 Record = dict[str, Any]
 
@@ -125,7 +126,12 @@ def read_versioned(path: Path, newest_version: int) -> Any:
 
 
 def require_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    held = list(folder.iterdir()) if folder.is_dir() else []
+    if held and all(entry.match(f".*{PARTIAL}") for entry in held):  # It looks empty.
+        raise HarkenError(
+            f"{held[0]}: a command did not finish it; unless that still runs, delete it"
+        )
+    if held or (folder.exists() and not folder.is_dir()):
         raise HarkenError(f"{folder}: already exists and is not empty; choose another name")
 
 
@@ -146,7 +152,7 @@ def atomically(path: Path) -> Iterator[Path]:
     fills = path.is_dir()
     home = path if fills else path.parent
     home.mkdir(parents=True, exist_ok=True)
-    partial = home / f".{uuid.uuid4().hex[:8]}.partial"
+    partial = home / f".{uuid.uuid4().hex[:8]}{PARTIAL}"
     try:
         yield partial
         if fills:
