@@ -123,6 +123,7 @@ def test_subwords_have_wenets_ids_and_english_is_upper_case_beside_chinese(tmp_p
         (["one", "two", "[NOISE]"], {"split_with_space": True}, "Two, 1!", "two one"),
         (list("國語"), {}, "國語。", "國語"),
         (list("\u2581aäb3"), {}, "Äb 3", "äb 3"),
+        (list("\u2581abcdefghijklmnopqrstuvwxyzé3国"), {}, "Été 3", "été 3"),
     ],
 )
 def test_the_normaliser_follows_the_units(tmp_path, symbols, conf, text, spelt):

@@ -113,7 +113,7 @@ def _language(symbols: Sequence[str]) -> str:
     han, kana = ("".join(re.findall(f"[{script}]", letters)) for script in (HAN, KANA))
     if len(kana) >= BASIC_KANA:
         return "ja"
-    if han:
+    if len(han) > STRAY_SHARE * len(symbols):
         # The normaliser for Chinese writes simplified characters, which Cantonese units lack.
         lost = set(TextNormaliser(language="zh")(han)) - set(han)
         return "zh" if len(lost) <= STRAY_SHARE * len(han) else OTHER
