@@ -10,7 +10,7 @@ from tones import ToneModel, tone_recognizer
 
 from harken.audio import Clip
 from harken.errors import HarkenError
-from harken.evaluation import evaluate
+from harken.evaluation import emission_delay, evaluate
 from harken.evaluation.assessment import Assessment, Measured
 from harken.evaluation.latency import live_latency
 from harken.evaluation.scoring import scoring_normaliser
@@ -164,6 +164,15 @@ def test_mistakes_are_refused_before_decoding(score, tmp_path, monkeypatch, argu
     monkeypatch.chdir(tmp_path)
     status, out, (error,) = score("--model", "never-loaded", *arguments)
     assert (status, out) == (1, []) and cause in error
+
+
+def test_the_mean_delay_leaves_out_what_is_too_long_to_align(tmp_path, monkeypatch, caplog):
+    model = ToneModel([WORDS])
+    model.record(tmp_path / "a.wav", ["one two", 2])
+    scores = evaluate(tone_recognizer(model), [Utterance("a", tmp_path / "a.wav", "one two")])
+    assert emission_delay(scores, model) == 0 and not caplog.text
+    monkeypatch.setattr("harken.evaluation.latency.LONGEST_ALIGNED_SECONDS", 1)
+    assert emission_delay(scores, model) is None and "over 1 s; there are 1" in caplog.text
 
 
 class Slow(ToneModel):

@@ -1,14 +1,18 @@
 """Error rates and emission delay."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from harken.text.scripts import WORD
+from harken.text.characters import in_case, plain_forms, without_punctuation
+from harken.text.language import OTHER
+from harken.text.scripts import COUNTED_WORD
+
+TIBETAN_SYLLABLE_END = "\u0f0b"
 
 
 @dataclass
@@ -77,18 +81,34 @@ def word_delays(
     reference: Sequence[tuple[str, float]], hypothesis: Sequence[tuple[str, float]]
 ) -> list[float]:
     """For each word that was heard right, how much later its time is than the reference's."""
-    texts = ([" ".join(scored_words(word)) for word, _ in side] for side in (reference, hypothesis))
-    return [hypothesis[heard][1] - reference[said][1] for said, heard in matching_places(*texts)]
+    said, heard = _timed_parts(reference), _timed_parts(hypothesis)
+    places = matching_places([part.text for part in said], [part.text for part in heard])
+    return [heard[other].time - said[one].time for one, other in places if said[one].is_last]
 
 
 def scored_words(text: str) -> list[str]:
     """Letter case and punctuation are not heard, so they are not scored. Apostrophes spell.
 
-    Each Chinese or Japanese character is a word, so mixed text gets the mixed error rate.
+    Each character of a script without spaces is a word, so mixed text gets the mixed error rate.
     """
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-    marks = {ord(c): " " for c in set(folded) if unicodedata.category(c)[0] == "P" and c != "'"}
-    return [word for token in WORD.findall(folded.translate(marks)) if (word := token.strip("'"))]
+    bare = without_punctuation(plain_forms(text), keep_numbers=True)
+    return COUNTED_WORD.findall(in_case(bare, "lower", OTHER).replace(TIBETAN_SYLLABLE_END, " "))
+
+
+class _Part(NamedTuple):
+    text: str
+    time: float
+    is_last: bool
+
+
+def _timed_parts(words: Sequence[tuple[str, float]]) -> list[_Part]:
+    """A Thai phrase or a hyphenated word has one time, but is scored as several words."""
+    split = [(scored_words(word), time) for word, time in words]
+    return [
+        _Part(part, time, number == len(parts))
+        for parts, time in split
+        for number, part in enumerate(parts, start=1)
+    ]
 
 
 def _edits(expected: Sequence[str], heard: Sequence[str]) -> Counter[str]:

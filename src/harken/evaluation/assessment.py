@@ -20,7 +20,7 @@ from harken.evaluation.figures import (
     scored_rows,
 )
 from harken.evaluation.latency import Latency, emission_delay, live_chunk, live_latency, live_sample
-from harken.evaluation.mistakes import CHINESE, Mistakes, count_mistakes
+from harken.evaluation.mistakes import BY_CHARACTER, Mistakes, count_mistakes
 from harken.evaluation.scoring import (
     Evaluation,
     evaluate,
@@ -81,8 +81,8 @@ class Assessment:
 
     @cached_property
     def mixed(self) -> bool:
-        """Whether some of the words that are counted are Chinese or Japanese characters."""
-        return CHINESE in self.scores[0].mistakes.by_script()
+        """Whether some of the words that are counted are characters, as in Chinese or Thai."""
+        return BY_CHARACTER in self.scores[0].mistakes.by_script()
 
     @property
     def left_out(self) -> int:

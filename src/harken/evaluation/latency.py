@@ -1,5 +1,6 @@
 """How late a live stream's words and final text come."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -19,10 +20,14 @@ from harken.runtime.recognizer import Recognizer
 from harken.runtime.result import Result
 from harken.runtime.words import Word
 
+logger = logging.getLogger(__name__)
+
 PACKET_SECONDS = 0.02
 SILENCE_SECONDS = 3
 """The microphone stays open after an utterance, this long past a chunk and an endpoint's pause."""
 LONGEST_SECONDS = 60
+LONGEST_ALIGNED_SECONDS = 600
+"""Forced alignment takes memory for every frame and unit: gigabytes for an hour."""
 
 Clock = Callable[[], float]
 
@@ -55,7 +60,11 @@ def emission_delay(evaluation: Evaluation, aligner: Backend) -> float | None:
     It leaves out the wait for a chunk to fill, which does not depend on the model.
     """
     delays = []
-    for utterance, result in evaluation.results:
+    short = [pair for pair in evaluation.results if pair[1].duration <= LONGEST_ALIGNED_SECONDS]
+    if long := len(evaluation.results) - len(short):
+        message = "the mean delay leaves out utterances of over %d s; there are %d"
+        logger.warning(message, LONGEST_ALIGNED_SECONDS, long)
+    for utterance, result in short:
         delays += word_delays(_ends(_aligned(aligner, utterance)), _ends(result.words))
     return sum(delays) / len(delays) if delays else None
 

@@ -9,11 +9,11 @@ import numpy as np
 from harken.evaluation.scoring import Evaluation
 from harken.metrics import aligned_words
 from harken.search.base import Integers
-from harken.text.scripts import is_unspaced
+from harken.text.scripts import is_undivided
 
 # Added to each length, so that the worst are not all one word long.
 EXTRA_WORDS = 10
-CHINESE, OTHER = "characters", "words"
+BY_CHARACTER, BY_WORD = "characters", "words"
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Mistakes:
         """The errors and the length of each part of the mixed error rate that the text has."""
         errors, lengths = Counter[str](), Counter[str]()
         for word, times in self.said.items():
-            lengths[CHINESE if is_unspaced(word) else OTHER] += times
+            lengths[BY_CHARACTER if is_undivided(word) else BY_WORD] += times
         for (said, heard), times in self.confusions.items():
-            errors[CHINESE if is_unspaced(said or heard) else OTHER] += times
+            errors[BY_CHARACTER if is_undivided(said or heard) else BY_WORD] += times
         return {part: (errors[part], lengths[part]) for part in sorted(lengths)}
 
 

@@ -70,7 +70,8 @@ def scoring_normaliser(
     own = [recognizer.backend.units.normaliser for recognizer in recognizers]
     # A verbatim model may write 42 where the reference spells it out.
     if all(each == own[0] and not each.verbatim for each in own):
-        return own[0]
+        # Only with the language is a Turkish capital I lowered rightly.
+        return own[0].model_copy(update={"case": "lower"})
     languages = {each.language for each in own if not each.verbatim}
     config = TextConfig(language=languages.pop() if len(languages) == 1 else None)
     learnt = TextNormaliser.for_corpus((utterance.txt for utterance in utterances), config)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from harken.evaluation.assessment import Assessment, Scores
 from harken.evaluation.figures import Slice
 from harken.evaluation.latency import Percentiles
-from harken.evaluation.mistakes import CHINESE, OTHER
+from harken.evaluation.mistakes import BY_CHARACTER, BY_WORD
 from harken.evaluation.uncertainty import FEWEST_GROUPS, Interval
 from harken.metrics import percent
 from harken.pages import visible
 
 LETTERS = "AB"
 NAME_CHARACTERS = 200
-PARTS = {CHINESE: "in Chinese or Japanese", OTHER: "in other scripts"}
+PARTS = {BY_CHARACTER: "in scripts without spaces", BY_WORD: "in other scripts"}
 
 
 def rate_name(assessment: Assessment) -> str:

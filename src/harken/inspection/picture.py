@@ -1,6 +1,7 @@
 """Draws an inspection, every panel on one time axis."""
 
 import textwrap
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
 from harken.inspection.outputs import Inspection
 from harken.nn.features import SHIFT_MS
@@ -15,6 +17,7 @@ from harken.search.base import Floats
 from harken.text.units import BLANK, BOUNDARY, Units
 
 LABELLED_PROBABILITY = 0.2
+PLACEHOLDER_FONT = "Last Resort High-Efficiency"
 POSTERIORS = {"ctc": "CTC", "transducer": "transducer"}
 
 
@@ -23,16 +26,23 @@ def draw(inspection: Inspection, units: Units, frame_seconds: float, path: Path 
     heights = {"log_mels": 2.0} | {name: 1.6 for name in POSTERIORS if name in arrays}
     if "attention" in arrays:
         heights["attention"] = min(1 + 0.2 * len(arrays["attention"]), 20)
-    # Transcripts are text, even between dollar signs.
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+    lines = f"reference:  {inspection.reference}", f"hypothesis: {inspection.hypothesis}"
+    title = "\n".join(textwrap.fill(line, 120) for line in lines)
+    fonts = _fonts(title, "DejaVu Sans")
+    with (
+        # Transcripts are text, even between dollar signs.
+        matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "font.family": fonts}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Its box in the picture says so.
         figure = Figure((10, 0.8 + sum(heights.values())), layout="constrained")
         grid = figure.subplots(
             len(heights), sharex=True, squeeze=False, height_ratios=list(heights.values())
         )
         panels: dict[str, Axes] = dict(zip(heights, grid[:, 0], strict=True))
-        lines = f"reference:  {inspection.reference}", f"hypothesis: {inspection.hypothesis}"
-        title = "\n".join(textwrap.fill(line, 120) for line in lines)
-        panels["log_mels"].set_title(title, loc="left", family="monospace", size=9)
+        panels["log_mels"].set_title(
+            title, loc="left", family=_fonts(title, "DejaVu Sans Mono"), size=9
+        )
         _image(panels["log_mels"], arrays["log_mels"].T, SHIFT_MS / 1000, "mel bin", "magma")
         for name in POSTERIORS.keys() & arrays.keys():
             _posteriors(panels[name], arrays[name], units, frame_seconds)
@@ -45,8 +55,21 @@ def draw(inspection: Inspection, units: Units, frame_seconds: float, path: Path 
         figure.savefig(path, format="png", dpi=100)
 
 
+def _fonts(text: str, first: str) -> list[str]:
+    """Matplotlib's own have no Chinese, Hindi or Thai, so installed ones fill their gaps."""
+    chosen, lacking = [], {ord(character) for character in text if not character.isspace()}
+    plain = {font.name for font in fontManager.ttflist if font.weight == 400}
+    for name in (first, *sorted(plain - {PLACEHOLDER_FONT})):
+        font = get_font(findfont(FontProperties(family=[name])))
+        if drawn := set(filter(font.get_char_index, lacking)):
+            chosen.append(name)
+        if not (lacking := lacking - drawn):
+            break
+    return chosen
+
+
 def _name(units: Units, unit: int) -> str:
-    return units.spelling(unit).strip() or units.symbols[unit]
+    return units.spellings([unit])[0].strip() or units.symbols[unit]
 
 
 def _image(axes: Axes, rows: Floats, column_seconds: float, label: str, colours: str) -> None:

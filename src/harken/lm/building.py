@@ -13,7 +13,7 @@ from harken.lm.levels import BackoffModel
 from harken.lm.packing import COARSE, EXACT, write_packed
 from harken.lm.pruning import prune
 from harken.lm.suiting import is_over_units, unit_names
-from harken.lm.tokens import words_of
+from harken.lm.tokens import in_one_case, words_of
 from harken.lm.vocabulary import Vocabulary, spelt_out
 from harken.progress import OnProgress, quietly
 from harken.text.units import Units
@@ -34,7 +34,7 @@ def build_ngram(
         names = unit_names(units)
         text = numbered(([names[unit] for unit in units.encode(line)] for line in lines), names)
     else:
-        text = numbered(map(words_of, lines))
+        text = numbered(map(words_of, in_one_case(lines, units)))
     counts = count_ngrams(text, order or DEFAULT_ORDERS[over], on_progress)
     del text
     if max_bytes is None:

@@ -9,7 +9,8 @@ WRAP_WIDTHS = range(20, 200)
 LONGEST_PARAGRAPH_LINES = 2000
 
 CLOSERS = "\"'\u2019\u201d\u00bb)\\]_*\u300d\u300f\uff09"
-STOPS, UNSPACED_STOPS = ".!?\u2026\u0964\u061f", "\u3002\uff01\uff1f"
+STOPS = ".!?\u2026\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u17d4"
+UNSPACED_STOPS = "\u3002\uff01\uff1f"
 LINE_ENDING = re.compile(f"[{STOPS}{UNSPACED_STOPS}][{CLOSERS}]*$")
 STOP = re.compile(
     rf"[{STOPS}][{CLOSERS}]*\s+(?=\W{{0,4}}(\w))|[{UNSPACED_STOPS}]+[{CLOSERS}]*(?=.)"

@@ -12,7 +12,7 @@ from harken.errors import HarkenError
 from harken.lm.levels import MARKERS
 from harken.lm.ngram import Ngram
 from harken.lm.suiting import SPELT_SHARE, letters_of, unit_words
-from harken.text.scripts import WORD
+from harken.text.scripts import COUNTED_WORD, PUNCTUATION
 from harken.text.units import Units
 
 if TYPE_CHECKING:
@@ -35,9 +35,19 @@ class Perplexity(NamedTuple):
 
 
 def words_of(line: str) -> list[str]:
-    """A Chinese or Japanese character is a word."""
-    words = line.split() if line.isascii() else WORD.findall(line)
+    """Parted where a search parts them."""
+    line = PUNCTUATION.sub(" ", line)
+    words = line.split() if line.isascii() else COUNTED_WORD.findall(line)
     return [word for word in words if word not in MARKERS] if "<" in line else words
+
+
+def in_one_case(lines: Iterable[str], units: Units) -> Iterable[str]:
+    """A search does not tell "The" from "the", so they must share their counts."""
+    if not units.normaliser.verbatim and units.normaliser.case != "keep":
+        return lines
+    letters = letters_of(units)
+    only_capitals = sum(map(str.isupper, letters)) > 2 * sum(map(str.islower, letters))
+    return lines if only_capitals else map(str.lower, lines)
 
 
 def spellable(lines: Iterable[str], units: Units, source: object) -> Iterator[str]:
@@ -71,7 +81,9 @@ def perplexity(model: "Ngram | NeuralLm", units: Units, lines: Iterable[str]) ->
     sentences = list(map(words_of, lines))
     words = sum(map(len, sentences))
     if isinstance(model, Ngram) and not model.is_over_units(units):
-        lacking = {word for word in set(chain(*sentences)) if word not in model.vocabulary}
+        listed = {w: w if w in model.vocabulary else w.lower() for w in set(chain(*sentences))}
+        sentences = [[listed[word] for word in sentence] for sentence in sentences]
+        lacking = {word for word in listed.values() if word not in model.vocabulary}
         known = np.array([w not in lacking for sentence in sentences for w in (*sentence, "")])
         mean = model.word_scores(sentences)[known].mean()
         return Perplexity(math.exp(-mean), None, words, int(np.count_nonzero(~known)))

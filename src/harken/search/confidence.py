@@ -10,8 +10,8 @@ from rapidfuzz.distance import Levenshtein
 
 from harken.search.base import Floats, Hypothesis, Search, State, Token, as_token
 from harken.search.hotwords import Hotwords
-from harken.search.spelling import PUNCTUATION, folded, word_spans
-from harken.text.scripts import WORD
+from harken.search.spelling import folded, word_spans
+from harken.text.scripts import PUNCTUATION, WORD
 from harken.text.units import Units
 
 # Scores are overconfident, so their differences are divided by this.

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from harken.search.base import Array, Floats, Hypothesis, Token, as_token, best_first
+from harken.search.context import CONTEXT
 from harken.search.ctc_beam_kernel import MOST_CANDIDATES, NODE, PREFIX, Room, advance
 from harken.search.fusion import NO_FUSION, Fusion, trails_of
 from harken.search.hotwords import Hotwords
-from harken.search.reading import CONTEXT
 from harken.search.scorers import CtcScorer, Prediction
 from harken.text.units import BLANK
 

@@ -8,8 +8,9 @@ import numpy as np
 from harken.compiling import int64, kernel, subroutine
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array, Floats
+from harken.search.context import Tables
 from harken.search.ranking import best_labels, keep_best, log_add
-from harken.search.reading import Tables, mixed, read_unit
+from harken.search.reading import mixed, read_unit
 from harken.text.units import BLANK
 
 PREFIX = np.dtype(

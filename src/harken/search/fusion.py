@@ -9,9 +9,10 @@ import numpy as np
 from harken.lm.neural import NeuralLm
 from harken.lm.ngram import Ngram
 from harken.search.base import Array
+from harken.search.context import CONTEXT, Tables
 from harken.search.hotwords import NO_HOTWORDS, START, Hotwords
 from harken.search.lexicon import NO_LEXICON, lexicon_of
-from harken.search.reading import CONTEXT, END, Tables, read_units
+from harken.search.reading import END, read_units
 from harken.search.scorers import Prediction
 from harken.search.spelling import Spellings
 from harken.text.units import BOUNDARY, Units

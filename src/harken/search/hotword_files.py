@@ -1,13 +1,14 @@
 """Reads a file of hotwords: a phrase a line, and after a tab or a colon its weight."""
 
 import re
-import unicodedata
 from pathlib import Path
 
 from harken.errors import HarkenError
 from harken.storage import read_lines
+from harken.text.characters import plain_forms
 
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+OTHER_SEPARATORS = str.maketrans("\u060c\u061b", ",;")  # Arabic's.
 # Between two digits, a comma or a colon belongs to the phrase: 1,000 and 10:30.
 SEPARATOR = r"[\t;|=]|(?<!\d)[,:]|[,:]\s"
 WEIGHTED = re.compile(rf"(.*?)(?:{SEPARATOR})[\s\"]*({NUMBER})[\s\"]*")
@@ -28,7 +29,8 @@ def read_hotwords(path: Path, most: int) -> list[tuple[str, float]]:
     for number, written in enumerate(read_lines(path), 1):
         if len(written) > LONGEST_LINE:
             raise HarkenError(f"{path}, line {number}: it is too long; put one phrase on a line")
-        line = BULLET.sub("", unicodedata.normalize("NFKC", written).strip().rstrip(",;|\t "))
+        line = plain_forms(written).translate(OTHER_SEPARATORS)
+        line = BULLET.sub("", line.strip().rstrip(",;|\t "))
         if not line or line.startswith(("#", "```")):
             continue
         if not weighted and HEADER.fullmatch(line.lstrip('"')):

@@ -1,8 +1,9 @@
 """Phrases to favour, compiled once for any number of streams and segments.
 
 They become an Aho-Corasick automaton over the bytes of the text, with a space before and after
-each word. So a phrase matches only whole words, and in Chinese, where each character is a word,
-anywhere.
+each word. So a phrase matches only whole words, and in Chinese or Thai, where each character is a
+word, anywhere. Apostrophes and Korean syllables are set apart too, since articles and endings are
+joined to a name by them.
 """
 
 import itertools
@@ -19,9 +20,9 @@ import numpy as np
 from harken.errors import HarkenError
 from harken.search.base import Array
 from harken.search.hotword_files import read_hotwords
-from harken.search.spelling import LETTERS, PUNCTUATION, folded
+from harken.search.spelling import LETTERS, folded
 from harken.search.trie import LINKS, Trie
-from harken.text.scripts import WORD
+from harken.text.scripts import COUNTED_WORD, PUNCTUATION
 from harken.text.units import UNKNOWN, Units
 
 logger = logging.getLogger(__name__)
@@ -124,9 +125,23 @@ def _patterns(phrase: str, units: Units) -> list[bytes]:
         if not text.isascii():  # A capital that is split between two units is not folded.
             cased = (PUNCTUATION.sub(" ", form) for form in (text, text.title()))
             forms += [form.encode().lower().decode() for form in cased]
+            if text != text.lower():  # It may have both kinds of capital.
+                forms.append(_folded_by_unit(text, units))
     elif all(UNKNOWN in units.encode(case(phrase)) for case in (str, str.lower, str.upper)):
         return []
-    return [f" {' '.join(words)} ".encode() for form in forms if (words := WORD.findall(form))]
+    return [_spaced(words) for form in forms if (words := COUNTED_WORD.findall(form))]
+
+
+def _folded_by_unit(text: str, units: Units) -> str:
+    spelt = (units.symbols[unit].encode("latin-1") for unit in units.encode(text))
+    joined = "".join(folded(part.decode(errors="surrogateescape")) for part in spelt)
+    return joined.encode(errors="surrogateescape").decode()
+
+
+def _spaced(words: list[str]) -> bytes:
+    """With the spaces that `read_unit` gives the automaton."""
+    text = re.sub("(?<=[^ ])(?=['\ua000-\ud7ff])", " ", f" {' '.join(words)} ")
+    return text.replace("'", "' ").encode()
 
 
 def _automaton(patterns: Mapping[bytes, float]) -> Array:

@@ -5,74 +5,31 @@ hypotheses compete fairly within a word, and a match that fails leaves nothing b
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from harken.compiling import int64, kernel, subroutine
 from harken.lm.trie import score as ngram_score
 from harken.search.base import Array
+from harken.search.context import DIVISIONS, Tables
 from harken.search.spelling import LETTERS
 from harken.search.trie import NOWHERE, ROOT
 from harken.text.units import BLANK
 
 END = BLANK
 """Read as a unit, it ends the sentence."""
-SPACE = ord(" ")
+SPACE, APOSTROPHE = b" '"
 AFTER_SPACE, IN_WORD, IN_CHARACTER = range(3)
 # What a word that the n-gram lacks costs for each of its bytes, besides the penalty.
 UNKNOWN_BYTE = 2.0
 # A hotword is at least this likely, as a logarithm, whatever the n-gram makes of it.
 HOTWORD_FLOOR = -12.0
-# Text without spaces has many divisions into words. The best one is followed for each place at
-# which the unfinished word may have begun, up to this many.
-DIVISIONS = 4
 # A history seldom makes a word likelier than this, as a logarithm.
 HISTORY_GAIN = 4.0
 NOT_LOOKED_UP = -1
 NO_PHRASE_NODES = 2
 HASH_MULTIPLIER = 6364136223846793005
-
-CONTEXT = np.dtype(
-    [
-        ("score", np.float64),  # All that is added to the model's score, estimates included.
-        ("settled", np.float64),  # The part of it that is neither an estimate nor the n-gram's.
-        ("text", np.int64),  # A hash of the bytes.
-        ("future", np.int64),  # With an n-gram, a hash of all that later scores depend on.
-        ("match", np.int64),  # A node of the hotwords.
-        ("place", np.int64),
-        ("divisions", np.int64),
-        # For each division: the n-gram's log-probability and state after its finished words, and
-        # the unfinished word's node in the lexicon and its length.
-        ("past", np.float64, DIVISIONS),
-        ("history", np.int32, DIVISIONS),
-        ("node", np.int32, DIVISIONS),
-        ("length", np.int32, DIVISIONS),
-        # That word's log-probability if it ends here, and the state after it, once looked up.
-        ("whole", np.float32, DIVISIONS),
-        ("after", np.int32, DIVISIONS),
-    ]
-)
-
-
-class Tables(NamedTuple):
-    letters: Array
-    starts: Array
-    hotwords: Array
-    ngram: tuple[Array]
-    lexicon: Array
-    """For an n-gram over words; otherwise empty."""
-    unit_ids: Array
-    """For an n-gram over units; otherwise empty."""
-    unknown_id: int
-    end_id: int
-    unknown_shift: float
-    """Added to the n-gram's score for <unk>."""
-    unknown_penalty: float
-    lm_weight: float
-    word_bonus: float
-    letter_bonus: float
-    hotword_weight: float
 
 
 @subroutine
@@ -161,15 +118,32 @@ def _estimate(tables: Tables, context: Any) -> float:
 
 
 @subroutine
+def _place(tables: Tables, byte: int, following: int) -> int:
+    """Of the character that begins with `byte`. The ranges are those of `COUNTED_WORD`."""
+    if byte < 0xE0:
+        return AFTER_SPACE if byte == SPACE else IN_WORD
+    if byte > 0xE1:
+        return IN_CHARACTER if 0xE3 <= byte <= 0xE9 or byte == 0xF0 else IN_WORD
+    pair = byte << 8 | tables.letters[following]
+    thai_burmese_khmer = (
+        0xE0B8 <= pair <= 0xE0BB or 0xE180 <= pair <= 0xE182 or 0xE19E <= pair <= 0xE19F
+    )
+    return IN_CHARACTER if thai_burmese_khmer else IN_WORD
+
+
+@subroutine
 def read_unit(tables: Tables, context: Any, unit: int) -> None:
     """Changes `context`."""
     over_words = len(tables.lexicon) > 0
-    for index in range(tables.starts[unit], tables.starts[unit + 1]):
-        byte = int64(tables.letters[index])
+    start, stop = tables.starts[unit], tables.starts[unit + 1]
+    for index in range(start - 1 if context.held else start, stop):
+        byte = context.held if index < start else int64(tables.letters[index])
+        context.held = byte if index + 1 == stop and 0xE0 <= byte <= 0xE1 else 0
+        if context.held:
+            break
         context.text = mixed(context.text, byte)
         if byte & 0xC0 != 0x80:  # It begins a character.
-            unspaced = 0xE3 <= byte <= 0xE9 or byte == 0xF0
-            place = AFTER_SPACE if byte == SPACE else IN_CHARACTER if unspaced else IN_WORD
+            place = _place(tables, byte, index + 1)
             if place != IN_WORD or context.place != IN_WORD:
                 if context.place != AFTER_SPACE:
                     _match(tables, context, int64(SPACE))
@@ -177,10 +151,14 @@ def read_unit(tables: Tables, context: Any, unit: int) -> None:
                         _end_word(tables, context, place != AFTER_SPACE)
                 if place != AFTER_SPACE:
                     context.settled += tables.word_bonus
+            elif byte == APOSTROPHE or 0xEA <= byte <= 0xED:  # Korean. Only hotwords end here.
+                _match(tables, context, int64(SPACE))
             context.place = place
             context.settled += tables.letter_bonus * LETTERS[byte]
         if byte != SPACE:
             _match(tables, context, byte)
+            if byte == APOSTROPHE:
+                _match(tables, context, int64(SPACE))
             for division in range(context.divisions if over_words else 0):
                 context.length[division] += 1
                 context.after[division] = NOT_LOOKED_UP

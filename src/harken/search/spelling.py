@@ -5,7 +5,6 @@ sequences of units a search takes.
 """
 
 import itertools
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -13,13 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from harken.search.base import Array
-from harken.text.scripts import WORD
+from harken.text.scripts import PUNCTUATION, WORD
 from harken.text.units import SPECIAL_SYMBOLS, WORD_START, Units
 
-PUNCTUATION = re.compile(
-    r'[.,!?;:"()\[\]\-\u00a1\u00ab\u00bb\u00bf\u2013\u2014\u201c-\u201e\u2026'
-    r"\u3001\u3002\u300a-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]"
-)
 _BYTES = np.arange(256)
 LETTERS = np.select([_BYTES >= 0xE3, _BYTES >= 0xC0, _BYTES >= 0x80, _BYTES > 0x20], [3, 1, 0, 1])
 """What each byte counts as. A Chinese, Japanese or Korean character is worth three letters."""
