@@ -2,7 +2,6 @@
 
 import io
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,9 +30,7 @@ class Board:
 
     def show(self, inspection: Inspection, run: Run, step: int) -> None:
         picture = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # Its font has no Chinese.
-            draw(inspection, run.units, run.model.encoder_spec().frame_seconds, picture)
+        draw(inspection, run.units, run.model.encoder_spec().frame_seconds, picture)
         picture.seek(0)
         self._writer.add_image("alignment", imread(picture), step, dataformats="HWC")
 
