@@ -17,8 +17,8 @@ WEIGHT_LIMIT = 64
 EMBEDDING_LIMIT = 127
 # Keeps a row of zeros from dividing by zero.
 SMALLEST_SCALE = 1e-12
-# Filter-bank energies span far more than 8 bits. Whisper's language is looked up once a piece.
-KEPT_IN_FP32 = ("model.features.", "model.normaliser.", "model.decoder.languages")
+# Filter-bank energies span far more than 8 bits.
+KEPT_IN_FP32 = ("model.features.", "model.normaliser.")
 MIN_WEIGHTS = 1024
 # A product over fewer numbers gains nothing.
 MIN_INPUTS = 16
@@ -38,7 +38,7 @@ def quantise(model: ir.Model) -> None:
     for node in list(model.graph):
         if node.op_type in ("MatMul", "Gemm") and (weight := _weight(node.inputs[1])) is not None:
             rewriter.linear(node, weight)
-        elif _picks_rows(node) and (weight := _weight(node.inputs[0])) is not None:
+        elif node.op_type == "Gather" and (weight := _weight(node.inputs[0])) is not None:
             rewriter.embedding(node, weight)
     model.opset_imports["com.microsoft"] = 1
     TopologicalSortPass()(model)
@@ -58,10 +58,6 @@ def round_linear(weight: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 def round_table(table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return round_weights(table, 1, EMBEDDING_LIMIT)
-
-
-def _picks_rows(node: ir.Node) -> bool:
-    return node.op_type == "Gather" and not node.attributes.get_int("axis")
 
 
 def _weight(value: ir.Value | None) -> NDArray[Any] | None:

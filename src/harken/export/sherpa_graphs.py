@@ -113,7 +113,7 @@ def transducer_graphs(encoder: ChunkEncoder, head: TransducerHead) -> dict[str, 
     def encode(x: Tensor, caches: Tensor, seen: Tensor) -> list[Tensor]:
         frames, caches, seen = encoder(x, caches[0], seen[0, :, 0].long())
         frames = _repeated(head.from_frames(frames), encoder.repeats)
-        frames = torch.cat([frames, pauses.expand((frames.shape[0], -1, -1))], dim=2)
+        frames = torch.cat([frames, pauses.expand(frames.shape[0], -1, -1)], dim=2)
         return [frames, caches[None], seen.float()[None, :, None]]
 
     def predict(tokens: Tensor) -> list[Tensor]:

@@ -3,40 +3,14 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from itertools import chain
 
 import onnx_ir as ir
 import torch
-from onnx_ir.tensor_adapters import from_torch_dtype
 from torch import Tensor, nn
 
-from harken.export import arithmetic_rules, shape_rules  # noqa: F401
-from harken.export.builder import OPSET, Builder
-from harken.export.symbol import Symbol
 from harken.model.head import Graph
 
-logger = logging.getLogger(__name__)
-
-
-def trace(model: nn.Module, graph: Graph) -> ir.Model:
-    try:
-        return trace_by_rules(model, graph)
-    except (NotImplementedError, AttributeError, TypeError) as error:
-        logger.info("using PyTorch's exporter, which is slower: %s", error)
-    return trace_by_pytorch(model, graph)
-
-
-def trace_by_rules(model: nn.Module, graph: Graph) -> ir.Model:
-    """Runs the function once, on symbols. The rules cover all of Harken's own layers."""
-    weights = chain(model.eval().named_parameters("model"), model.named_buffers("model"))
-    builder, names = Builder(), {weight: name for name, weight in weights}
-    inputs = [
-        Symbol(builder, names, builder.input(name, from_torch_dtype(x.example.dtype), x.shape()))
-        for name, x in graph.inputs.items()
-    ]
-    with torch.no_grad():
-        outputs = graph.function(*inputs)
-    return builder.finish([inputs[0].lift(output).value for output in outputs])
+OPSET = 21
 
 
 class _Traceable(nn.Module):
@@ -49,8 +23,7 @@ class _Traceable(nn.Module):
         return self._function(*inputs)
 
 
-def trace_by_pytorch(model: nn.Module, graph: Graph) -> ir.Model:
-    """It knows every operator, but goes over each four times with symbolic algebra."""
+def trace(model: nn.Module, graph: Graph) -> ir.Model:
     examples = [value.example for value in graph.inputs.values()]
     axes = [{i: name for i, name in enumerate(v.axes) if name} for v in graph.inputs.values()]
     # The exporter's remarks are about its own insides, and users can do nothing about them.

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.nn.onnx_operator import is_exported, onnx_operator
 from harken.nn.positions import rotate
 
 
@@ -25,11 +24,17 @@ def attention_weights(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Ten
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
     """(batch, heads, time, head_width) -> (batch, time, heads * head_width)"""
-    if bias is None and is_exported(queries):
+    if bias is None and torch.onnx.is_in_onnx_export():
         # Without a mask, ONNX Runtime has a kernel that never holds all the scores.
         inputs = [merge_heads(part) for part in (queries, keys, values)]
-        heads = {"num_heads": queries.shape[1]}
-        return onnx_operator("com.microsoft::MultiHeadAttention", inputs, heads, inputs[0].shape)
+        return torch.onnx.ops.symbolic(
+            "com.microsoft::MultiHeadAttention",
+            inputs,
+            {"num_heads": queries.shape[1]},
+            dtype=queries.dtype,
+            shape=inputs[0].shape,
+            version=1,
+        )
     if queries.is_cuda:
         mask = None if bias is None else bias.to(keys.dtype)
         mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)

@@ -67,7 +67,7 @@ class TransformerDecoder(nn.Module):
 
     def empty_past(self, tokens: Tensor, size: int = 0) -> list[Tensor]:
         shape = (tokens.shape[0], self.heads, size, self.head_width)
-        return [tokens.new_zeros(shape, dtype=torch.float32) for _ in range(2 * len(self._blocks))]
+        return [torch.zeros(shape, device=tokens.device) for _ in range(2 * len(self._blocks))]
 
     def forward(
         self,

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from harken.nn.masks import valid_positions
-from harken.nn.onnx_operator import is_exported
 from harken.settings import Settings
 
 WINDOW_MS, SHIFT_MS = 25, 10
@@ -82,8 +81,7 @@ class FilterBank(nn.Module):
             # A strided convolution is the matrix product of each window with the Fourier basis.
             spectrum = functional.conv2d(blocks, self.fourier, stride=(1, self.shift // self.block))
             spectrum = spectrum.permute(0, 2, 3, 1).squeeze(1)  # (batch, time, 2 * bins)
-            power = spectrum.square() if is_exported(spectrum) else spectrum.mul_(spectrum)
-            features = (power @ self.mel).clamp(min=self.floor).log()
+            features = (spectrum.mul_(spectrum) @ self.mel).clamp(min=self.floor).log()
         return features, torch.clamp((lengths - self.window) // self.shift + 1, min=0)
 
 

@@ -48,7 +48,7 @@ def visible_ahead(mask: Tensor, distance: int) -> Tensor:
     batch, frames, keys = mask.shape
     targets = torch.arange(frames, device=mask.device) + keys - frames + distance
     padded = functional.pad(mask.float(), (0, distance))
-    return padded.gather(2, targets[None, :, None].expand((batch, -1, -1)))
+    return padded.gather(2, targets[None, :, None].expand(batch, -1, -1))
 
 
 def attention_bias(visible: Tensor) -> Tensor:

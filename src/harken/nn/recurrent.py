@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.nn.onnx_operator import is_exported, onnx_operator
-
 Cell = Literal["lstm", "gru"]
 CELLS: dict[Cell, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 
@@ -26,22 +24,22 @@ def run_layers(rnn: nn.LSTM | nn.GRU, x: Tensor) -> Tensor:
 
 def sequence(rnn: nn.LSTM | nn.GRU, x: Tensor) -> Tensor:
     """One batch-first layer: (batch, time, inputs) -> (batch, time, hidden)."""
-    if not is_exported(x):
+    if not torch.onnx.is_in_onnx_export():
         return run_layers(rnn, x)
-    # Export would unroll PyTorch's layers for one length, so name the ONNX operator instead.
+    # The exporter unrolls PyTorch's layers for one length, so name the ONNX operator instead.
     is_lstm, size = isinstance(rnn, nn.LSTM), rnn.hidden_size
-    # PyTorch's gates, in ONNX's order. Made from `x`, so that the look-ups stay in the graph.
-    gates = x.new_tensor([0, 3, 1, 2] if is_lstm else [1, 0, 2], dtype=torch.long)
+    gates = torch.tensor([0, 3, 1, 2] if is_lstm else [1, 0, 2])  # PyTorch's, in ONNX's order
     order = (gates[:, None] * size + torch.arange(size)).flatten()
     *weights, input_bias, hidden_bias = rnn.all_weights[0]
     biases = torch.cat([input_bias[order], hidden_bias[order]])
     # As look-ups, these weights are stored in int8. The operator itself runs in fp32, because
     # ONNX Runtime's int8 LSTM has one scale for a whole batch.
     inputs = [x.transpose(0, 1), *(functional.embedding(order, w)[None] for w in weights)]
-    outputs = onnx_operator(
+    outputs: Tensor = torch.onnx.ops.symbolic(
         "LSTM" if is_lstm else "GRU",
         [*inputs, biases[None]],
         {"hidden_size": size} | ({} if is_lstm else {"linear_before_reset": 1}),
+        dtype=x.dtype,
         shape=(x.shape[1], 1, x.shape[0], size),  # (time, directions, batch, hidden)
     )
     return outputs.squeeze(1).transpose(0, 1)
