@@ -29,6 +29,12 @@ def tune_cpu_caches() -> None:
         mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
+def release_freed_memory() -> None:
+    """What the steps have freed, which `tune_cpu_caches` has glibc hold on to."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def compute_dtype(config: TrainConfig, device: torch.device) -> torch.dtype:
     """16 bits where the hardware has them. Emulated, they are far slower than fp32."""
     if config.precision != "auto":

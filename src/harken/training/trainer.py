@@ -12,6 +12,7 @@ from harken.model.run import WEIGHTS_FILE, Run, save_weights
 from harken.progress import OnProgress
 from harken.training.checkpoints import Checkpoints, Score
 from harken.training.feed import Feed, Place
+from harken.training.hardware import release_freed_memory
 from harken.training.monitor import Monitor
 from harken.training.ranks import Ranks
 from harken.training.schedule import Position, Schedule
@@ -115,6 +116,7 @@ class Trainer:
         return self._validator(stop, self._update.dtype)
 
     def _save(self, score: Score | None = None) -> None:
+        release_freed_memory()  # Saving takes a copy of the weights.
         state = {
             "monitor": self._monitor.state(),
             "model": self._model.state_dict(),
