@@ -96,7 +96,8 @@ class FrozenOutputs:
                 (features, lengths, state, Chunking.of(*context)),
                 tie_weights=False,
             )
-        kept = outputs[0, : int(lengths[0]) - self._encoder.ahead].to("cpu", torch.float16)
+        frames = int(lengths[0]) - self._encoder.ahead
+        kept: Tensor = outputs[0, :frames].to("cpu", torch.float16)
         if kept.nbytes <= self._room:
             self._kept[key] = kept
             self._room -= kept.nbytes
