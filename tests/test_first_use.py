@@ -14,8 +14,11 @@ from tones import ToneModel, tone_recognizer
 from harken.cli import app
 from harken.cli.console import console
 from harken.corpora import read_corpus
+from harken.corpora.speaker_folders import name_speakers_by_folder
+from harken.corpora.splits import speakers_of
 from harken.errors import HarkenError
 from harken.importers.pretrained import load_pretrained
+from harken.manifest import Utterance
 from harken.model.run import Run
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
@@ -48,6 +51,7 @@ def model(monkeypatch):
         ("talk.mp3", "harken transcribe talk.mp3"),
         ("transcibe", 'Did you mean "transcribe"? harken --help'),
         ("prepare recordings", "give --out. The folder to write."),
+        ("transcribe talk.mp3 --beam", "give --beam a value."),
         ("train", "give RECIPE. A built-in recipe, such as finetune"),
         ("serve models/mine", "'models/mine' is one argument too many; a model goes after --model"),
         ("export a b --out c", "'b' is one argument too many; see harken export --help"),
@@ -92,6 +96,43 @@ def test_a_folder_is_transcribed_and_out_may_name_one_file(cli, model):
     assert cli("transcribe", first, "--out", "a.vtt") == (0, [], [])
     assert Path("a.vtt").read_text(encoding="utf-8").startswith("WEBVTT")
     assert "already exists" in cli("transcribe", first, "--out", "a.vtt")[2][0]
+
+
+def test_namesakes_keep_their_subfolders_in_out(cli, model):
+    for folder, words in ("monday", "go left"), ("tuesday", "stop"):
+        model.record(write(Path("calls", folder, "audio.wav")), [1, words, 1])
+    assert cli("transcribe", "calls/", "--out", "text") == (0, [], [])
+    written = {f.as_posix(): f.read_text(encoding="utf-8") for f in Path("text").rglob("*.txt")}
+    assert written == {"text/monday/audio.txt": "go left\n", "text/tuesday/audio.txt": "stop\n"}
+
+
+def test_a_warning_shows_a_control_character_as_text(cli):
+    write(Path("wav.scp"), "\x1b[2Ja a.wav\n")
+    write(Path("text"))
+    assert cli("prepare", ".", "--out", "data")[2][0].endswith("transcript: 1 (\\x1b[2Ja)")
+
+
+@pytest.mark.parametrize(
+    ("folders", "voices"),
+    [
+        ("speaker1 speaker2", "speaker1/ speaker2/"),
+        ("patient1 patient2 patient3", "patient1/ patient2/ patient3/"),
+        ("Ann/may Dev/may Val/may", "ann dev val"),
+        ("train/wav/Ann train/wav/Val test/wav/Bo", "ann val bo"),
+        ("Ann/train Ann/test Bo/train", "ann ann bo"),
+    ],
+)
+def test_a_speakers_folder_may_have_any_name(folders, voices):
+    utterances = [Utterance("", Path(f, wav), "") for f in folders.split() for wav in "ab"]
+    name_speakers_by_folder(utterances, Path())
+    assert speakers_of(utterances)[::2] == voices.split()
+
+
+def test_a_role_in_subtitles_does_not_hide_the_speakers_folder():
+    labels = {"Ann/a": "Speaker 1", "Ann/b": "Speaker 1", "Bo/a": "Speaker 1", "Bo/b": "Host"}
+    utterances = [Utterance("", Path(wav), "", speaker=label) for wav, label in labels.items()]
+    name_speakers_by_folder(utterances, Path())
+    assert speakers_of(utterances) == ["ann/speaker 1", "ann/speaker 1", "bo/speaker 1", "bo/host"]
 
 
 def test_a_terminal_is_told_of_silence_and_of_the_track_that_was_taken(cli, model, terminal):

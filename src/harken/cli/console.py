@@ -42,7 +42,9 @@ def no_hints() -> Iterator[None]:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(self.format(record), style="yellow" if record.levelno > logging.INFO else "")
+        # Warnings quote file names and transcripts, which a terminal must not obey.
+        lines = (visible(line, LONGEST_REPORT) for line in self.format(record).split("\n"))
+        console.print("\n".join(lines), style="yellow" if record.levelno > logging.INFO else "")
 
 
 @contextmanager

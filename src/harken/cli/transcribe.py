@@ -14,7 +14,7 @@ from harken.cli.console import console, hint, report
 from harken.cli.live import transcribe_pipe
 from harken.cli.options import Decoding, Model, is_model, load_model
 from harken.cli.status import progress_bar
-from harken.cli.transcripts import Format, file_transcript, format_of_file, output_files
+from harken.cli.transcripts import Format, Recording, file_transcript, format_of_file, output_files
 from harken.errors import HarkenError
 from harken.storage import atomically
 
@@ -65,8 +65,9 @@ def transcribe(
     if out is not None and audio == ("-",):
         raise HarkenError("--out names files after recordings; for standard input, use > FILE")
     format = format or format_of_file(out) or "text"
-    names = [name for given in audio for name in _recordings(given)]
-    targets = output_files(names, format, out)
+    recordings = [recording for given in audio for recording in _recordings(given)]
+    names = [name for name, _ in recordings]
+    targets = output_files(recordings, format, out)
     recognizer = load_model(model, options)
     if audio == ("-",):
         transcribe_pipe(recognizer, format, raw_rate, speaker)
@@ -89,18 +90,18 @@ def transcribe(
     return int(failed)
 
 
-def _recordings(name: str) -> list[str]:
+def _recordings(name: str) -> list[Recording]:
     """Those under a folder. Any other name stands for itself, and fails by itself."""
     if WEB_ADDRESS.match(name):
         raise HarkenError(f"{name}: Harken reads files; download it first")
     if name == "-" or not os.path.isdir(name):  # noqa: PTH112 - It takes a name that is too long.
-        return [name]
+        return [Recording(name)]
     if is_model(Path(name)):
         raise HarkenError(f"{name}: it is a model, which goes after --model")
     from harken.corpora.folders import is_audio, walk
 
-    if found := [str(file) for _, files in walk(Path(name)) for file in files if is_audio(file)]:
-        return found
+    if found := [file for _, files in walk(Path(name)) for file in files if is_audio(file)]:
+        return [Recording(str(file), file.parent.relative_to(name)) for file in found]
     raise HarkenError(f"{name}: there is no audio or video file in this folder")
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harken.errors import HarkenError
 from harken.runtime.options import DecodingOptions
@@ -17,29 +17,37 @@ Format = Literal["text", "json", "srt", "vtt"]
 SUFFIXES: dict[str, Format] = {".txt": "text", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
 
 
+class Recording(NamedTuple):
+    name: str
+    subfolder: Path = Path()
+    """Where it lies in a folder that was given, and so where its transcript lies in --out."""
+
+
 def format_of_file(out: Path | None) -> Format | None:
     """None where `out` is not one file, but a folder."""
     return None if out is None or out.is_dir() else SUFFIXES.get(out.suffix.lower())
 
 
-def output_files(names: Sequence[str], format: Format, out: Path | None) -> Sequence[Path | None]:
+def output_files(
+    recordings: Sequence[Recording], format: Format, out: Path | None
+) -> Sequence[Path | None]:
     """Where each recording's transcript goes, checked before any work. None is standard output."""
     if out is None:
-        if format in ("srt", "vtt") and len(names) > 1:
+        if format in ("srt", "vtt") and len(recordings) > 1:
             raise HarkenError("each recording needs subtitles of its own; give --out FOLDER")
-        return [None] * len(names)
+        return [None] * len(recordings)
     if (named := format_of_file(out)) and named != format:
         raise HarkenError(f"{out}: its name does not go with --format {format}")
-    if named and len(names) > 1:
+    if named and len(recordings) > 1:
         raise HarkenError(f"{out}: each recording needs a file of its own; give --out FOLDER")
     suffix = next(suffix for suffix in SUFFIXES if SUFFIXES[suffix] == format)
-    targets = [out] if named else [out / (Path(name).stem + suffix) for name in names]
+    targets = [out] if named else [out / sub / (Path(n).stem + suffix) for n, sub in recordings]
     require_writable(targets[0])
     owners: dict[str, str] = {}
-    for name, target in zip(names, targets, strict=True):
+    for (name, _), target in zip(recordings, targets, strict=True):
         if exists(target):
             raise HarkenError(f"{target}: already exists; move it, or choose another --out")
-        if (key := target.name.casefold()) in owners:
+        if (key := str(target).casefold()) in owners:
             raise HarkenError(f"{name}: it and {owners[key]} would both be written to {target}")
         owners[key] = name
     return targets

@@ -40,7 +40,8 @@ def explain(error: CycloptsError, app: App, arguments: Sequence[str]) -> str:
         case MissingArgumentError(argument=argument) if argument:
             described = app[command].assemble_argument_collection(parse_docstring=True)
             meaning = next(each.parameter.help for each in described if each.name == argument.name)
-            return f"give {argument.name}. {' '.join((meaning or '').split())}".replace("`", "")
+            wanted = argument.name + " a value" * (argument.name in arguments[1:])
+            return f"give {wanted}. {' '.join((meaning or '').split())}".replace("`", "")
         case UnusedCliTokensError(unused_tokens=[unused, *_]):
             remedy = "a model goes after --model" if _lacks_model(arguments) else see_help
             return f"'{unused}' is one argument too many; {remedy}"

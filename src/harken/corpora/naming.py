@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harken.corpora.splits import NAMED_SPLITS, Split, Splits
-from harken.corpora.unpaired import NO_AUDIO
 from harken.errors import HarkenError
 from harken.manifest import Utterance
 
@@ -61,18 +60,6 @@ def joined(parts: Iterable[tuple[Split | None, Iterable[Utterance]]]) -> Splits:
         rest = found.pop(None)
         found.setdefault("train" if found else "all", []).extend(rest)
     return {split: found[split] for split in ORDER if split in found}
-
-
-def name_speakers_by_folder(utterances: Sequence[Utterance], source: Path) -> None:
-    """By the first folder in which the recordings' paths differ, other than a split's."""
-    folders = {u.wav.parent for u in utterances if u.extra != NO_AUDIO}
-    paths = {f: [name for name in f.absolute().parts if not split_named(name)] for f in folders}
-    shared = len(os.path.commonprefix(list(paths.values())))  # noqa: RUF071
-    speakers = {folder: parts[shared] for folder, parts in paths.items() if parts[shared:]}
-    if not speakers:
-        raise HarkenError(f"{source}: --speaker-folders needs recordings in several subfolders")
-    for utterance in utterances:
-        utterance.speaker = utterance.speaker or speakers.get(utterance.wav.parent)
 
 
 def give_keys(splits: Splits) -> None:

@@ -14,7 +14,7 @@ from harken.audit.checks import MAX_SECONDS, judge
 from harken.audit.findings import Audit, Entries, Entry
 from harken.audit.marker import write_marker
 from harken.corpora import read_corpus
-from harken.corpora.naming import name_speakers_by_folder
+from harken.corpora.speaker_folders import name_speakers_by_folder
 from harken.corpora.splits import Split, Splits, assign_splits, voices_of
 from harken.corpora.unpaired import warn_of_unlisted
 from harken.cutting.pieces import LONGEST_SECONDS
