@@ -92,6 +92,44 @@ def test_scrolling_captions_give_each_line_once(tmp_path):
     assert [cue.text for cue in cues(tmp_path, "a.vtt", SCROLLING)] == ["one two", "three four"]
 
 
+def subrip(*timed):
+    return "".join(
+        f"{number}\n00:00:{start:06.3f} --> 00:00:{end:06.3f}\n{text}\n\n"
+        for number, (start, end, text) in enumerate(timed, start=1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("timed", "spoken"),
+    [
+        (  # Scrolling captions, converted by FFmpeg.
+            [
+                (0, 2, "\na"),
+                (2, 2.01, "a\n "),
+                (2.01, 4, "a\nb"),
+                (4, 4.01, "b"),
+                (4.01, 6, "b\nc"),
+            ],
+            [(0, 2, "a"), (2.01, 4, "b"), (4.01, 6, "c")],
+        ),
+        (  # Each line stays until the one after the next.
+            [(0, 4, "a"), (2, 6.001, "b"), (4, 8, "c"), (6, 9, "d"), (20, 22, "e")],
+            [(0, 2, "a"), (2, 4, "b"), (4, 6, "c"), (6, 9, "d"), (20, 22, "e")],
+        ),
+        ([(0, 1, "no"), (1, 2, "no"), (2, 3, "no")], None),
+        ([(0, 4, "we talk"), (2, 3, "yes"), (4, 8, "at once"), (7, 9, "we do")], None),
+    ],
+)
+def test_youtubes_subrip_gives_each_line_its_own_speech(tmp_path, timed, spoken):
+    assert [cue[:3] for cue in cues(tmp_path, "a.srt", subrip(*timed))] == (spoken or timed)
+
+
+def test_a_recording_in_two_forms_is_read_once(tmp_path):
+    names = "a.mp4 a.wav a.txt b.mp3 b.wav c.mp3 c.wav c.mp3.txt d.gsm"
+    corpus = read_corpus(lay_out(tmp_path, dict.fromkeys(names.split(), "go")), unlabelled=True)
+    assert [u.wav.name for u in corpus["all"]] == ["a.wav", "b.wav", "c.mp3", "d.gsm"]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -13,7 +13,7 @@ AUDIO_SUFFIXES = (
     *(".flac", ".wav", ".wave", ".sph", ".aiff", ".aif", ".caf", ".au", ".w64", ".wv", ".ape"),
     *(".opus", ".ogg", ".oga", ".m4a", ".m4b", ".aac", ".mp3", ".mp2", ".wma", ".amr", ".ac3"),
     *(".mka", ".weba", ".webm", ".mp4", ".m4v", ".mkv", ".mov", ".avi", ".wmv", ".flv", ".3gp"),
-    *(".mpg", ".mpeg", ".mts", ".ts"),
+    *(".mpg", ".mpeg", ".mts", ".ts", ".m2ts", ".3gpp", ".aifc", ".gsm"),
 )
 AUDIO_ENDING = re.compile(
     f"(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})(?![^,;|\t\n])", re.IGNORECASE
@@ -49,8 +49,12 @@ def by_name(folder: Path) -> dict[str, Path]:
     return {folded(path.name): path for path in listing(folder)}
 
 
+def suffix_rank(audio: Path) -> int:
+    return AUDIO_SUFFIXES.index(audio.suffix.lower())
+
+
 def audio_by_stem(files: list[Path]) -> dict[str, Path]:
-    audio = sorted(filter(is_audio, files), key=lambda f: AUDIO_SUFFIXES.index(f.suffix.lower()))
+    audio = sorted(filter(is_audio, files), key=suffix_rank)
     return {folded(file.stem): file for file in reversed(audio)}
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harken.corpora.folders import AUDIO_SUFFIXES, folded, is_audio, listing, walk
+from harken.corpora.folders import folded, is_audio, listing, suffix_rank, walk
 from harken.corpora.naming import joined, split_named
 from harken.corpora.splits import Split, Splits
 from harken.corpora.transcripts import SUBTITLE_SUFFIXES, read_transcript
@@ -40,7 +40,7 @@ def read_sidecars(path: Path, encoding: str) -> Splits:
         return {}
     if not path.is_dir():
         return {"all": [u for pair in paired.items() for u in _read_pair(*pair, encoding)]}
-    found = _read_all({wav: paired.get(wav, []) for wav in audio}, encoding)
+    found = _read_all({wav: paired.get(wav, []) for wav in _once_each(audio, paired)}, encoding)
     _warn_of_utf8((_best(*pair) for pair in paired.items()), encoding)
     for file in lone:
         if not PAPERWORK.match(file.name):
@@ -50,6 +50,14 @@ def read_sidecars(path: Path, encoding: str) -> Splits:
     if "train" not in splits.values() and not all(splits[wav] for wav in paired):
         splits = {}
     return joined((splits.get(file), utterances) for file, utterances in found.items())
+
+
+def _once_each(audio: list[Path], paired: dict[Path, list[Path]]) -> list[Path]:
+    """Labelled by a model, talk.mp4 would put the speech of talk.wav in another split."""
+    forms: dict[tuple[Path, str], Path] = {}
+    for wav in (*paired, *sorted(audio, key=suffix_rank)):
+        forms.setdefault((wav.parent, wav.stem), wav)
+    return [wav for wav in audio if wav in paired or forms[wav.parent, wav.stem] == wav]
 
 
 def _read_all(paired: dict[Path, list[Path]], encoding: str) -> dict[Path, list[Utterance]]:
@@ -92,7 +100,7 @@ def _split_of(file: Path, root: Path) -> Split | None:
 def _pair(audio: list[Path], transcripts: list[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
     """The transcripts of each recording that has any, and those of none."""
     beside: dict[tuple[Path, str], Path] = {}
-    ranked = sorted(audio, key=lambda wav: AUDIO_SUFFIXES.index(wav.suffix.lower()))
+    ranked = sorted(audio, key=suffix_rank)
     for spell in (str, folded):
         for wav in ranked:
             beside.setdefault((wav.parent, spell(wav.name)), wav)

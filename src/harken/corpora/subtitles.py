@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,10 @@ MARKUP = re.compile(
 LINE_BREAK = re.compile(r"<br ?/?>|\\N")
 WORD_TIME = re.compile(r"<[\d:.]+><c>")
 ENTITY = re.compile(r"&#?\w{1,32};")
+BLINK_SECONDS = 0.02
+
+Block = tuple[float, float, list[str]]
+"""A cue's start, end and lines as they are written."""
 
 
 class Cue(NamedTuple):
@@ -33,10 +38,11 @@ class Cue(NamedTuple):
 
 def read_subtitles(path: Path, encoding: str) -> list[Cue]:
     lines = [line.rstrip("\n") for line in read_lines(path, encoding)]
+    blocks = list(_blocks(path, lines))
     # YouTube's captions scroll, so each line is shown again in the cues that follow.
-    scrolls = any(map(WORD_TIME.search, lines))
+    scrolls = any(map(WORD_TIME.search, lines)) or _blinks(blocks)
     cues, last_shown = [], None
-    for start, end, payload in _blocks(path, lines):
+    for start, end, payload in blocks:
         shown = list(filter(None, map(_spoken, payload)))
         new = shown[1:] if scrolls and shown[:1] == [last_shown] else shown
         last_shown = shown[-1] if shown else None
@@ -45,10 +51,27 @@ def read_subtitles(path: Path, encoding: str) -> list[Cue]:
             speaker = voices.pop() if len(voices) == 1 else None
             # A cue of no length is for the audit to report, and no reason to refuse the others.
             cues.append(Cue(start, max(start, end), " ".join(new), speaker or None))
-    return cues
+    return _without_lingering(cues)
 
 
-def _blocks(path: Path, lines: list[str]) -> Iterator[tuple[float, float, list[str]]]:
+def _blinks(blocks: list[Block]) -> bool:
+    """As SubRip, scrolling has no word times, but every other cue only moves a line up."""
+    return 4 * sum(0 < end - start < BLINK_SECONDS for start, end, _ in blocks) > len(blocks)
+
+
+def _without_lingering(cues: list[Cue]) -> list[Cue]:
+    """In YouTube's own SubRip, a line stays through the next one's speech, until a third comes."""
+    lingering = sum(
+        a.start < b.start < c.start and abs(a.end - c.start) < BLINK_SECONDS and not a.speaker
+        for a, b, c in zip(cues, cues[1:], cues[2:], strict=False)
+    )
+    if 2 * lingering <= max(len(cues) - 2, 2):
+        return cues
+    ended = [a._replace(end=b.start) if a.start < b.start < a.end else a for a, b in pairwise(cues)]
+    return [*ended, cues[-1]]
+
+
+def _blocks(path: Path, lines: list[str]) -> Iterator[Block]:
     is_vtt = path.suffix.lower() == ".vtt" or "".join(lines[:1]).startswith("WEBVTT")
     starts = [
         index
