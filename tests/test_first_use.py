@@ -13,6 +13,7 @@ from tones import ToneModel, tone_recognizer
 
 from harken.cli import app
 from harken.cli.console import console
+from harken.cli.transcripts import file_transcript
 from harken.corpora import read_corpus
 from harken.corpora.speaker_folders import name_speakers_by_folder
 from harken.corpora.splits import speakers_of
@@ -22,6 +23,7 @@ from harken.manifest import Utterance
 from harken.model.run import Run
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
+from harken.runtime.result import Result
 from harken.training.checkpoints import Score
 from harken.training.diagnosis import Record, flat_loss, undertrained
 from harken.training.initial import initial_run
@@ -133,6 +135,26 @@ def test_a_role_in_subtitles_does_not_hide_the_speakers_folder():
     utterances = [Utterance("", Path(wav), "", speaker=label) for wav, label in labels.items()]
     name_speakers_by_folder(utterances, Path())
     assert speakers_of(utterances) == ["ann/speaker 1", "ann/speaker 1", "bo/speaker 1", "bo/host"]
+
+
+def test_a_speakers_name_may_be_stored_in_several_ways():
+    names = "Jos\u00e9", "Jose\u0301", "\uff21nn", "ANN"
+    utterances = [Utterance("", Path("a.wav"), "", speaker=name) for name in names]
+    assert speakers_of(utterances) == 2 * ["jos\u00e9"] + 2 * ["\uff41nn"]
+
+
+def test_a_table_from_a_mac_finds_its_folders():
+    table = "file,text\nclips/M\u00fcller/a.wav,go\nclips/gone/a.wav,stop\n"
+    lay_out(Path(), {"Clips/Mu\u0308ller/a.wav": "", "list.csv": table})
+    assert [u.wav.exists() for u in read_corpus(Path("list.csv"))["all"]] == [True, False]
+
+
+@pytest.mark.parametrize(("on_screen", "shown"), [(True, "\\x1b[2J.wav"), (False, "\x1b[2J.wav")])
+def test_a_terminal_does_not_obey_a_recordings_name(monkeypatch, on_screen, shown):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: on_screen)
+    heard = [Result([], 1.0, True)]
+    line = file_transcript("\x1b[2J.wav", heard, "text", False, True, DecodingOptions())
+    assert line == f"{shown}\t\n"
 
 
 def test_a_terminal_is_told_of_silence_and_of_the_track_that_was_taken(cli, model, terminal):

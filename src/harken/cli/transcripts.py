@@ -1,12 +1,14 @@
 """What `harken transcribe` prints or writes, in each format."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harken.errors import HarkenError
+from harken.pages import visible
 from harken.runtime.options import DecodingOptions
 from harken.storage import exists, require_writable
 
@@ -76,6 +78,8 @@ def file_transcript(
         from harken.runtime.turns import turns_of
 
         lines = [f"channel {turn.channel}: {turn.text}" for turn in turns_of(results)]
+    if named and sys.stdout.isatty():  # A script needs the name as it is.
+        name = visible(name, len(name))
     return "".join(f"{name}\t{line}\n" if named else f"{line}\n" for line in lines)
 
 

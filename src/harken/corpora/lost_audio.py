@@ -1,8 +1,11 @@
 """Finding the audio that a list names loosely."""
 
+import os
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
-from harken.corpora.folders import audio_by_stem, folded, is_audio, listing
+from harken.corpora.folders import audio_by_stem, by_name, folded, is_audio, listing
 from harken.manifest import Utterance, resolve_name
 from harken.storage import exists
 
@@ -17,8 +20,9 @@ def find_audio(folder: Path, utterances: list[Utterance]) -> None:
     parents: dict[Path, list[Path]] = {}
     for file in missing:
         parents.setdefault(file.parent, []).append(file)
+    entries = cache(by_name)
     for parent, lost in parents.items():
-        found |= _matches(parent, lost)
+        found |= _matches(_as_on_disk(parent, entries), lost)
     if missing == files and not found and folder in parents:
         choices = [_matches(sub, parents[folder]) for sub in listing(folder) if sub.is_dir()]
         most = max(map(len, choices), default=0)
@@ -26,6 +30,19 @@ def find_audio(folder: Path, utterances: list[Utterance]) -> None:
         found = best[0] if len(best) == 1 else {}
     for utterance in utterances:
         utterance.wav = found.get(utterance.wav, utterance.wav)
+
+
+def _as_on_disk(folder: Path, entries: Callable[[Path], dict[str, Path]]) -> Path:
+    """Windows and macOS find a folder in any letter case, and macOS however its accents are."""
+    reached = Path()
+    for name in folder.parts:
+        if exists(reached / name):
+            reached /= name
+        elif os.access(reached, os.R_OK) and (alike := entries(reached).get(folded(name))):
+            reached = alike
+        else:
+            return folder
+    return reached
 
 
 def _matches(folder: Path, lost: list[Path]) -> dict[Path, Path]:

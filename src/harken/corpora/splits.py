@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal
@@ -31,6 +32,9 @@ def recording_of(utterance: Utterance) -> str:
 def speakers_of(utterances: Sequence[Utterance]) -> list[str | None]:
     """Who speaks in each. None where that is unknown, or the label is a part that anyone plays."""
     labels = [(utterance.speaker or "").strip().casefold() for utterance in utterances]
+    # An accent stored apart from its letter, or a full-width letter, makes no other person.
+    spellings: dict[str, str] = {}
+    labels = [spellings.setdefault(unicodedata.normalize("NFKC", each), each) for each in labels]
     distinct = set(labels)
     roles = {"", *filter(ROLE.fullmatch, distinct)}
     numbered = set(filter(NUMBERED.fullmatch, distinct))
