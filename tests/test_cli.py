@@ -31,7 +31,8 @@ def test_transcribe_prints_text_or_json(cli, models, speech, audio):
 def test_bad_files_are_reported_and_the_others_transcribed(cli, models, speech, audio, tmp_path):
     (tmp_path / "junk.wav").write_bytes(b"not audio" * 50)
     (tmp_path / "empty.mp3").touch()
-    bad = [tmp_path / "junk.wav", tmp_path / "missing.wav", tmp_path / "empty.mp3", tmp_path]
+    (tmp_path / "bare").mkdir()
+    bad = [tmp_path / name for name in ("bare", "junk.wav", "missing.wav", "empty.mp3")]
     status, out, errors = cli("transcribe", bad[0], audio, *bad[1:], "--model", models["int8"])
     assert (status, out) == (1, [f"{audio}\t{speech[0][1]}"])
     assert [error.split(": ")[1] for error in errors] == list(map(str, bad))

@@ -21,9 +21,11 @@ from harken.errors import HarkenError
 from harken.importers.pretrained import load_pretrained
 from harken.manifest import Utterance
 from harken.model.run import Run
+from harken.preparation.lm_text import read_sentences
 from harken.pretrained import is_pretrained
 from harken.runtime.options import DecodingOptions
 from harken.runtime.result import Result
+from harken.text.normaliser import TextNormaliser
 from harken.training.checkpoints import Score
 from harken.training.diagnosis import Record, flat_loss, undertrained
 from harken.training.initial import initial_run
@@ -59,7 +61,7 @@ def model(monkeypatch):
         ("export a b --out c", "'b' is one argument too many; see harken export --help"),
         ("transcribe talk.mp3 -o a", "see harken transcribe --help"),
         ("transcribe https://example.com/a.mp4", "download it first"),
-        ("transcribe models/mine talk.mp3", "it is a model, which goes after --model"),
+        ("transcribe models/mine", "it is a model, which goes after --model"),
         ("transcribe models", "no audio or video file in this folder"),
         ("transcribe talk.mp3 --out a.srt --format vtt", "does not go with --format vtt"),
         ("transcribe talk.mp3 b.mp3 --out a.txt", "give --out FOLDER"),
@@ -238,3 +240,12 @@ def test_a_rare_foreign_letter_is_added_to_the_bundled_models_units():
     ours, theirs = (each.model.heads["ctc"].state_dict() for each in (run, source))
     assert all(ours[name][: len(rows)].equal(rows) for name, rows in theirs.items())
     assert "▁the" not in started_on("мы встретили их на вокзале").units.symbols
+
+
+@pytest.mark.parametrize("layout", ["{}.txt", "ptb.{}.txt", "{}/a.txt"])
+def test_a_folders_dev_and_test_texts_stay_out_of_a_language_model(layout):
+    names = {layout.format(split): split for split in ("train", "valid", "test")}
+    lay_out(Path("text"), names | {"the-test.txt": "a story"})
+    normaliser = TextNormaliser(language="en")
+    assert sorted(read_sentences([Path("text")], normaliser)) == ["a story", "train"]
+    assert list(read_sentences([Path("text")], normaliser, ["dev", "test"])) == ["valid"]

@@ -65,14 +65,21 @@ def transcribe(
     if out is not None and audio == ("-",):
         raise HarkenError("--out names files after recordings; for standard input, use > FILE")
     format = format or format_of_file(out) or "text"
-    recordings = [recording for given in audio for recording in _recordings(given)]
-    names = [name for name, _ in recordings]
+    recordings, failed = list[Recording](), False
+    for given in audio:
+        try:
+            recordings += _recordings(given)
+        except HarkenError as error:
+            report(error)
+            failed = True
+    if not (names := [name for name, _ in recordings]):
+        return 1
     targets = output_files(recordings, format, out)
     recognizer = load_model(model, options)
     if audio == ("-",):
         transcribe_pipe(recognizer, format, raw_rate, speaker)
         return 0
-    failed, named = False, out is None and (len(names) > 1 or names != list(audio))
+    named = out is None and (len(names) > 1 or names != list(audio))
     outcomes = _transcribe_files(recognizer, names, speaker, split_channels)
     for name, target, results in zip(names, targets, outcomes, strict=True):
         if isinstance(results, HarkenError):

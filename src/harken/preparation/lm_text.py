@@ -7,11 +7,12 @@ from pathlib import Path
 from harken.corpora import choose_split, read_corpus
 from harken.corpora.folders import is_audio, suffix_of, walk
 from harken.corpora.lists import OTHER_TABLES, SUFFIXES, candidates
-from harken.corpora.naming import split_within
+from harken.corpora.naming import split_named, split_within, warn_of_unread
 from harken.corpora.sidecars import PAPERWORK
 from harken.corpora.splits import Split
 from harken.corpora.subtitles import read_subtitles
 from harken.corpora.transcripts import SUBTITLE_SUFFIXES
+from harken.corpora.unpaired import NAMES_SHOWN
 from harken.errors import HarkenError
 from harken.lm.arpa_reader import is_arpa
 from harken.lm.container import kind_of
@@ -36,7 +37,7 @@ def read_sentences(
     on_progress: OnProgress = quietly,
 ) -> Iterator[str]:
     """Normalised, and none empty. A corpus gives the first of the `wanted` splits that it has."""
-    sources = {source.resolve(): source for path in paths for source in _sources(path)}.values()
+    sources = {each.resolve(): each for path in paths for each in _sources(path, wanted)}.values()
     sizes = [s.stat().st_size * (GZIP_RATIO if s.suffix == ".gz" else 1) + 1 for s in sources]
     total, done, found = sum(sizes), 0, False
     for source, size in zip(sources, sizes, strict=True):
@@ -54,7 +55,7 @@ def read_sentences(
         raise HarkenError(f"{paths[0]}: it has no words")
 
 
-def _sources(path: Path) -> list[Path]:
+def _sources(path: Path, wanted: Sequence[Split]) -> list[Path]:
     """Files, and folders that are corpora."""
     if not path.is_dir():
         if kind_of(path):
@@ -76,7 +77,21 @@ def _sources(path: Path) -> list[Path]:
         logger.warning(
             "%s: %d files are not read as text, such as %s", path, len(others), others[0]
         )
-    return texts
+    return _of_split(texts, path, wanted)
+
+
+def _of_split(texts: list[Path], folder: Path, wanted: Sequence[Split]) -> list[Path]:
+    """Beside `train.txt` or `train/`, the dev and test texts are held out, as in a corpus."""
+    splits: dict[Split, list[Path]] = {}
+    for file in texts:
+        names = ".".join(file.relative_to(folder).parts).split(".")
+        splits.setdefault(next(filter(None, map(split_named, names)), "all"), []).append(file)
+    if "train" not in splits:
+        return texts
+    splits["train"] += splits.pop("all", [])
+    chosen = next((splits[split] for split in wanted if split in splits), texts)
+    warn_of_unread(folder, sorted(set(texts) - set(chosen))[:NAMES_SHOWN])
+    return chosen
 
 
 def _read(source: Path, wanted: Sequence[Split], encoding: str) -> Iterable[str]:

@@ -2,11 +2,10 @@
 
 import logging
 import math
-import os
 from pathlib import Path
 
 from harken.audio import Clip
-from harken.corpora.folders import is_audio
+from harken.corpora.folders import is_audio, walk
 from harken.errors import HarkenError
 
 logger = logging.getLogger(__name__)
@@ -21,9 +20,7 @@ def list_noises(source: Path | None) -> list[Clip]:
         return []
     if not source.exists():
         raise HarkenError(f"augment.noise: {source}: No such file or directory")
-    files = [
-        Path(home, name) for home, _, names in os.walk(source, followlinks=True) for name in names
-    ]
+    files = [file for _, found in walk(source) for file in found]
     pieces, faults = [], []
     for file in sorted(filter(is_audio, files)) if source.is_dir() else [source]:
         try:
