@@ -25,7 +25,7 @@ from harken.corpora import read_split
 from harken.runtime.methods import methods_of
 
 SCALES = 1, 10
-STEPS = {"an4-u2": 30, "an4-rnnt": 30, "an4-las": 30, "finetune": 10}
+STEPS = {"an4-u2": 50, "an4-rnnt": 50, "an4-las": 50, "finetune": 10}
 PRETRAINED = "bundled", "openai/whisper-base", "facebook/wav2vec2-base-960h"
 PARTS = *STEPS, *PRETRAINED, "peer", "options", "commands", "demo"
 ONE_THREAD = "--threads", 1
