@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source[serve]" \
     && useradd --create-home harken

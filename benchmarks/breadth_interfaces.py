@@ -108,7 +108,7 @@ class Running:
         self.first_line = process.stdout.readline()
         self.start_up = self._so_far()._replace(seconds=time.perf_counter() - started)
 
-    def cost_of(self, request: Callable[["Running", Path], str], audio: Path) -> Cost:
+    def cost_of(self, request: Callable[[Running, Path], str], audio: Path) -> Cost:
         Path(f"/proc/{self.process.pid}/clear_refs").write_bytes(b"5")  # Forgets the peak.
         before = self._so_far()
         if not request(self, audio).strip():

@@ -194,7 +194,7 @@ def compare_trained(pair: Pair, an4: Path) -> None:
     )
     for (name, rows), chunk in itertools.product([("test", audio), ("20 s", long)], [None, CHUNK]):
         for method, (theirs, ours) in pair.texts(rows, chunk, list(METHODS)).items():
-            same = f"{sum(map(str.__eq__, theirs, ours))} of {len(rows)}"
+            same = f"{sum(map(str.__eq__, theirs, ours, strict=True))} of {len(rows)}"
             rates = [f"{wer(references, t):.2f}" if rows is audio else "-" for t in (theirs, ours)]
             print(f"| {name} | {chunk or 'whole'} | {method} | {same} | {' | '.join(rates)} |")
     gaps = np.max([pair.gaps(row, c) for row in audio[::10] + long for c in (None, CHUNK)], axis=0)

@@ -23,7 +23,7 @@ from harken.training.recipe import load_recipe
 
 NOT_OURS = {
     r"(arecord|ffmpeg) ": "a recording takes the microphone's place in the pipe",
-    r"(python -m venv|\. |\S*pip install)": "test_wheel.py installs; the extras are checked below",
+    r"(python\S* -m venv|\. |\S*pip install)": "test_wheel.py installs; extras are checked below",
     r"make ": "it would run these tests; the targets are checked below",
     r"(tensorboard|docker build) ": "it takes no argument of Harken's",
 }

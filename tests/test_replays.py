@@ -18,7 +18,7 @@ MODELS = {
     "u2": ("decoder.reverse_layers=1", "encoder.taps_ahead=2", "augment.reverb_share=0.5"),
     "exact": ("transducer={width: 16, joiner_width: 16, monotonic: true, sampling: 0.9}",),
     "pruned": ("transducer={predictor: lstm, width: 16, joiner_width: 16, band: 3}",),
-    "las": ("decoder=null", "speller={width: 16, attention_width: 16, sampling: 0.9}",),
+    "las": ("decoder=null", "speller={width: 16, attention_width: 16, sampling: 0.9}"),
     "whisper": WHISPER,
     "wav2vec2": (f"pretrained={{kind: wav2vec2, {SMALL}, {WAVEFORM}}}", "features.kind=waveform"),
 }

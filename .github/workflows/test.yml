@@ -27,7 +27,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - if: runner.os == 'Linux'
         name: Let Chromium start its sandbox
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

@@ -5,14 +5,13 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 int64 = cast(Callable[[Any], int], np.int64)
 """For arguments: Numba compiles a function again for each width, and for each constant."""
 
@@ -31,7 +30,9 @@ class _QuickCache(FunctionCache):
             del target_context.refresh
 
 
-def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[Function], Function]:
+def kernel[Function: Callable[..., Any]](
+    *callees: Callable[..., Any], allocates: bool = False
+) -> Callable[[Function], Function]:
     """For a function that Python calls. Unless it makes arrays, it counts no references.
 
     Numba watches only the kernel's own file. `callees` names a function of each other file whose
@@ -52,7 +53,7 @@ def kernel(*callees: Callable[..., Any], allocates: bool = False) -> Callable[[F
     return decorate
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only kernels call. Having no way in from Python, it compiles sooner."""
     options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from harken.audio import Clip
 from harken.errors import HarkenError
 from harken.pages import visible
 from harken.storage import DEFAULT_ENCODING, Record, exists, read_records
-
-T = TypeVar("T")
 
 NO_FIELDS: Mapping[str, Any] = {}  # Shared, since an empty dict for each line adds up.
 CAUSE_CHARACTERS = 400
@@ -67,7 +65,9 @@ def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
                 raise HarkenError(f"{wav!a}: its name is not UTF-8; rename it") from None
 
 
-def convert_records(path: Path, encoding: str, convert: Callable[[Record], Iterable[T]]) -> list[T]:
+def convert_records[T](
+    path: Path, encoding: str, convert: Callable[[Record], Iterable[T]]
+) -> list[T]:
     """Convert each object of a JSON Lines file, and name the line that cannot be."""
     results: list[T] = []
     collecting = gc.isenabled()
@@ -157,7 +157,7 @@ def as_number(value: Any, name: str) -> float | None:
     try:
         if 0 <= (number := float(value)) < MAX_NUMBER and type(value) is not bool:
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise HarkenError(f"'{name}' must be a number from 0 up to {MAX_NUMBER:.0e}, not {value!r:.40}")
 

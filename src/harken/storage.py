@@ -59,13 +59,13 @@ def decoding(name: object, encoding: str | None) -> Iterator[None]:
     encoding = DEFAULT_ENCODING if encoding is None else encoding
     try:
         "".encode(encoding)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise HarkenError(
             f"--encoding: '{encoding}' is not a known encoding, such as utf-16, gb18030 or cp1252"
         ) from None
     try:
         yield
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise HarkenError(f"{name}: not a whole gzip file") from None
     except OSError as error:
         raise HarkenError(f"{name}: {error.strerror}") from None

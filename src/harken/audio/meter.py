@@ -81,7 +81,7 @@ class Meter:
         return Sound(
             self._seconds,
             self._rate,
-            decibels(powers.max()),
+            decibels(float(powers.max())),
             _snr(powers),
             self._clipped / max(self._samples, 1),
             self._rate <= TELEPHONE_RATE or low - high > cliff,
@@ -114,7 +114,7 @@ def _snr(powers: Samples) -> float:
 
 def _clipped_samples(samples: Samples) -> int:
     """Those in runs at full scale or, if the audio was turned down afterwards, at its ceiling."""
-    ceiling = min(max(samples.max(), -samples.min()), FULL_SCALE)
+    ceiling = min(max(float(samples.max()), -float(samples.min())), FULL_SCALE)
     if ceiling < LOWEST_CEILING:
         return 0
     places = np.flatnonzero(np.abs(samples) >= ceiling)

@@ -33,7 +33,7 @@ def measure_splits(splits: Splits, channel: Channel, on_progress: OnProgress) ->
         for index, hearing in zip(told, listen(clips, None, on_progress), strict=True):
             heard[index] = hearing
         _refuse_calls(utterances, heard)
-    entries = map(_entry, utterances, heard)
+    entries = map(_entry, utterances, heard, strict=True)
     measured = {name: [next(entries) for _ in part] for name, part in splits.items()}
     if channel is None:
         for entry in (entry for part in measured.values() for entry in part):

@@ -5,13 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from time import monotonic
-from typing import TypeVar
 
 from harken.errors import HarkenError
 from harken.progress import OnProgress
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 TRIAL_SECONDS = 0.25
 # Starting the workers takes about half a second.
@@ -26,7 +22,7 @@ WORKER_ENVIRONMENT = {
 }
 
 
-def parallel_map(
+def parallel_map[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], status: str, on_progress: OnProgress
 ) -> list[Result]:
     results = []
@@ -36,7 +32,9 @@ def parallel_map(
     return results
 
 
-def _results(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def _results[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[Result]:
     started = monotonic()
     for done, task in enumerate(tasks, start=1):
         yield function(task)
@@ -46,7 +44,7 @@ def _results(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Itera
             return
 
 
-def _in_workers(
+def _in_workers[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], batch: int
 ) -> Iterator[Result]:
     # Unlike multiprocessing's, loky's workers are neither forks of a process with threads
@@ -73,7 +71,7 @@ def _in_workers(
         pool.shutdown(kill_workers=bool(pending))
 
 
-def _run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def _run[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     return [function(task) for task in tasks]
 
 

@@ -104,7 +104,7 @@ def _transcript(text: str, encoding: str) -> str:
     return read if isinstance(read, str) else "\n".join(cue.text for cue in read)
 
 
-def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:
+def _print_words(audio: Path, timeline: Timeline, format: str) -> None:
     from harken.text.scripts import respace
 
     entries = [entry for entry in timeline.entries if entry.word]
@@ -132,7 +132,7 @@ def _print_words(audio: Path, timeline: "Timeline", format: str) -> None:
         console.print(f"the text misses some speech, first at {stray[0]:.2f} s", style="yellow")
 
 
-def _report(result: "Cut", seconds: float) -> None:
+def _report(result: Cut, seconds: float) -> None:
     for start, end, txt, reason in result.left_out:
         shown = visible(txt, SHOWN_CHARACTERS)
         console.print(f"left out {start:.2f} to {end:.2f} s: {reason}: {shown or '(no text)'}")

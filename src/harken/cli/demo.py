@@ -68,7 +68,7 @@ def demo(folder: Path = Path("harken-demo"), /, *settings: str, recipe: str = "d
     print(NEXT_STEPS)
 
 
-def _in_real_time(samples: "Samples") -> Iterator[tuple["Samples", int]]:
+def _in_real_time(samples: Samples) -> Iterator[tuple[Samples, int]]:
     for start in range(0, len(samples), PACKET):
         time.sleep(PACKET / RATE)
         yield samples[start : start + PACKET], RATE

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 
 def stream_live(
-    recognizer: "Recognizer", blocks: Iterable["Block"], speaker: str | None = None
-) -> "Result":
+    recognizer: Recognizer, blocks: Iterable[Block], speaker: str | None = None
+) -> Result:
     from harken.runtime.result import Result
 
     segments: list[Segment] = []
@@ -28,10 +28,10 @@ def stream_live(
 
 
 def _listen(
-    recognizer: "Recognizer",
-    blocks: Iterable["Block"],
+    recognizer: Recognizer,
+    blocks: Iterable[Block],
     speaker: str | None,
-    on_segment: Callable[["Segment", float], None],
+    on_segment: Callable[[Segment, float], None],
 ) -> float:
     """`on_segment` is also given the seconds of audio so far, which are returned at the end."""
     stream = recognizer.open_stream(speaker)
@@ -57,7 +57,7 @@ def _listen(
 
 
 def transcribe_pipe(
-    recognizer: "Recognizer", format: Format, raw_rate: int | None, speaker: str | None
+    recognizer: Recognizer, format: Format, raw_rate: int | None, speaker: str | None
 ) -> None:
     from harken.audio import read_pipe
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harken.text.units import Units
 
 MAX_WIDTH, MAX_LAYERS, LARGEST = 2048, 24, 1_000_000
-HELD_OUT: "tuple[Split, ...]" = ("dev", "test")
+HELD_OUT: tuple[Split, ...] = ("dev", "test")
 
 
 def lm(
@@ -140,7 +140,7 @@ def _check_out(out: Path, text: Sequence[Path]) -> None:
 
 
 def _train(
-    lines: Iterable[str], units: "Units", out: Path, given: dict[str, object], show: OnProgress
+    lines: Iterable[str], units: Units, out: Path, given: dict[str, object], show: OnProgress
 ) -> None:
     with needs_extra("train", "training a neural language model"):
         from harken.export.language_model import export_language_model
@@ -154,7 +154,7 @@ def _train(
     export_language_model(network, network.graph(), config.kind, units, out)
 
 
-def _describe(path: Path, units: "Units", held: list[str], written: bool) -> None:
+def _describe(path: Path, units: Units, held: list[str], written: bool) -> None:
     from harken.lm import open_lm
     from harken.lm.building import names_arpa
     from harken.lm.ngram import Ngram

@@ -32,7 +32,7 @@ EveryDecoding = Annotated[
 
 def load_model(
     model: Path | None, options: DecodingOptions | None = None, **changes: object
-) -> "Recognizer":
+) -> Recognizer:
     from harken.api import load
 
     return load(ready_model(model, options), options, **changes)

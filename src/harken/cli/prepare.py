@@ -116,14 +116,14 @@ def prepare(
         hint("next:", *command, "train.max_minutes=60")
 
 
-def _print(summary: "Summary", out: Path) -> None:
+def _print(summary: Summary, out: Path) -> None:
     from harken.pages import visible
     from harken.preparation.lists import LEFT_OUT_FILE, WARNINGS_FILE
     from harken.preparation.page import PAGE_FILE
     from harken.preparation.summary import HEADINGS
 
     lines = [
-        f"{name:5}  " + "  ".join(map(str.rjust, figures, map(len, HEADINGS[1:])))
+        f"{name:5}  " + "  ".join(map(str.rjust, figures, map(len, HEADINGS[1:]), strict=False))
         for name, *figures in (HEADINGS, *summary.rows)
     ]
     rates = (f"{rate} ({count:,})" for rate, count in summary.rates.most_common())

@@ -112,7 +112,7 @@ def _recordings(name: str) -> list[Recording]:
     raise HarkenError(f"{name}: there is no audio or video file in this folder")
 
 
-def _remark_on(name: str, results: Sequence["Result"]) -> None:
+def _remark_on(name: str, results: Sequence[Result]) -> None:
     from harken.audio import Clip
 
     if not any(result.text for result in results):
@@ -124,8 +124,8 @@ def _remark_on(name: str, results: Sequence["Result"]) -> None:
 
 
 def _transcribe_files(
-    recognizer: "Recognizer", names: Sequence[str], speaker: str | None, split_channels: bool
-) -> Iterator["list[Result] | HarkenError"]:
+    recognizer: Recognizer, names: Sequence[str], speaker: str | None, split_channels: bool
+) -> Iterator[list[Result] | HarkenError]:
     """For each file, a result for each channel that is decoded, or why there is none."""
     files = [_clips(Path(name), split_channels) for name in names]
     clips = [clip for sides in files for clip in sides]
@@ -143,7 +143,7 @@ def _transcribe_files(
             yield error or cast("list[Result]", outcomes)
 
 
-def _clips(path: Path, split_channels: bool) -> list["Clip"]:
+def _clips(path: Path, split_channels: bool) -> list[Clip]:
     from harken.audio import Clip
 
     if split_channels:
@@ -152,7 +152,7 @@ def _clips(path: Path, split_channels: bool) -> list["Clip"]:
     return [Clip(path)]
 
 
-def _seconds(clip: "Clip") -> float:
+def _seconds(clip: Clip) -> float:
     with suppress(HarkenError):
         return clip.seconds() if os.path.isfile(clip.path) else 0.0  # noqa: PTH113
     return 0.0

@@ -57,7 +57,7 @@ def output_files(
 
 def file_transcript(
     name: str,
-    results: Sequence["Result"],
+    results: Sequence[Result],
     format: Format,
     by_channel: bool,
     named: bool,
@@ -85,14 +85,14 @@ def file_transcript(
 
 def live_printer(
     format: Format, options: DecodingOptions
-) -> Callable[["Segment | None", float], None]:
+) -> Callable[[Segment | None, float], None]:
     """It takes each segment and the seconds so far. At the end it takes None."""
     from harken.runtime.result import Result
     from harken.runtime.subtitles import cues_of, format_cues
 
     printed, shown_until = 0, 0.0
 
-    def show(segment: "Segment | None", seconds: float) -> None:
+    def show(segment: Segment | None, seconds: float) -> None:
         nonlocal printed, shown_until
         if segment is None and printed:
             return
@@ -110,7 +110,7 @@ def live_printer(
     return show
 
 
-def _json(name: str, labels: dict[str, int], result: "Result", options: DecodingOptions) -> str:
+def _json(name: str, labels: dict[str, int], result: Result, options: DecodingOptions) -> str:
     segments: list[dict[str, object]] = []
     for segment in result.segments:
         segments.append({"start": segment.start, "end": segment.end, "text": segment.text})

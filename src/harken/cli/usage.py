@@ -60,7 +60,7 @@ def _lacks_model(arguments: Sequence[str]) -> bool:
     return arguments[0] in ("serve", "evaluate", "tune") and "--model" not in arguments
 
 
-def brief_panel(console: "Console", options: "ConsoleOptions", panel: "HelpPanel") -> None:
+def brief_panel(console: Console, options: ConsoleOptions, panel: HelpPanel) -> None:
     """Weights and limits that few people set are only named, so that the rest can be found."""
     from cyclopts.help import DefaultFormatter
 

@@ -38,7 +38,7 @@ def listing(folder: Path) -> list[Path]:
     """What a folder holds, in order, without hidden files and Office's locks. A file holds none."""
     try:
         names = sorted(os.listdir(folder))  # noqa: PTH208 - Names sort much faster than paths.
-    except (NotADirectoryError, FileNotFoundError):
+    except NotADirectoryError, FileNotFoundError:
         return []
     except OSError as error:
         raise HarkenError(f"{folder}: {error.strerror}") from None

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 from harken.corpora.commands import Source, check_rate, read_command
 from harken.corpora.folders import by_name
@@ -16,8 +15,6 @@ from harken.corpora.times import parse_time
 from harken.corpora.unpaired import without_audio, without_transcript
 from harken.errors import HarkenError
 from harken.manifest import Utterance
-
-T = TypeVar("T")
 
 ARCHIVE_OFFSET = re.compile(r"\.ark:\d+$")
 SPEAKER_FIELDS = ("gender", "age")
@@ -90,7 +87,7 @@ class _DataFolder:
         check_rate(source, self._locate(source.name))
         return source
 
-    def _read(self, name: str, parse: Callable[[str], T]) -> Iterator[tuple[str, T]]:
+    def _read[T](self, name: str, parse: Callable[[str], T]) -> Iterator[tuple[str, T]]:
         if name in self._files:
             for number, key, value in read_keyed(self._files[name], self._encoding):
                 try:

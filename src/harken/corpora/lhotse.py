@@ -120,5 +120,5 @@ def _fields_of(kind: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise HarkenError(f"{error} is missing from this Lhotse {kind}") from None
-    except (TypeError, IndexError, AttributeError, ValueError, OverflowError):
+    except TypeError, IndexError, AttributeError, ValueError, OverflowError:
         raise HarkenError(f"a field of this Lhotse {kind} has the wrong type") from None

@@ -55,7 +55,7 @@ def read_shard(tar: Path, encoding: str = DEFAULT_ENCODING) -> list[Utterance]:
                     raise tarfile.ReadError
     except OSError as error:
         raise HarkenError(f"{tar}: {error.strerror}") from None
-    except (tarfile.TarError, OverflowError, ValueError):  # A PAX header's numbers go unchecked.
+    except tarfile.TarError, OverflowError, ValueError:  # A PAX header's numbers go unchecked.
         raise HarkenError(f"{tar}: not a whole tar file") from None
     return [_utterance(tar, entry) for entry in entries]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 # A phrase that the text repeats is tried only this often on each side of where it is expected.
 NEAREST = 16
 
-Chain = tuple[int, int, "Chain | None"]
+type Chain = tuple[int, int, Chain | None]
 
 
 def find_anchors(heard: Sequence[int], written: Sequence[int], size: int) -> list[tuple[int, int]]:

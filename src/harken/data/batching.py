@@ -43,7 +43,8 @@ class BucketSampler:
         speeds = rng.choice(augment.speeds, count)
         pauses = rng.uniform(0, augment.pause_seconds, count)
         pauses *= rng.random(count) < augment.pause_share
-        members = [[piece] for piece in map(Piece, examples, speeds.tolist(), pauses.tolist())]
+        pieces = map(Piece, examples, speeds.tolist(), pauses.tolist(), strict=True)
+        members = [[piece] for piece in pieces]
         seconds = np.array([example.seconds for example in examples]) / speeds + pauses
         if pairs := int(augment.join_share * count / 2):
             firsts, others = rng.choice(count, (2, pairs), replace=False)

@@ -9,9 +9,7 @@ if TYPE_CHECKING:
     from harken.text.units import Units
 
 
-def open_lm(
-    path: Path, units: "Units | None" = None, threads: int | None = None
-) -> "Ngram | NeuralLm":
+def open_lm(path: Path, units: Units | None = None, threads: int | None = None) -> Ngram | NeuralLm:
     """With a recogniser's `units`, an ARPA file's words take its letter case, and a language
     model that does not suit it is refused."""
     from harken.lm.container import kind_of

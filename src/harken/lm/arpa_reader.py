@@ -120,7 +120,7 @@ class _Reader:
                 self._cut_short()
             try:
                 part = self._parse(lines, order)
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 self._blame(lines, order)
             self._number += len(lines)
             count -= len(part.rows)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from platformdirs import user_cache_path
 
@@ -15,12 +14,11 @@ from harken.text.normaliser import TextNormaliser
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 QUIET_BYTES = 5_000_000
 
 
-def open_converted(arpa: Path, normaliser: TextNormaliser, opener: Callable[[Path], T]) -> T:
+def open_converted[T](arpa: Path, normaliser: TextNormaliser, opener: Callable[[Path], T]) -> T:
     """It is converted again if it has changed or its copy is damaged, and old copies go."""
     status = arpa.stat()
     case = "keep" if normaliser.verbatim else normaliser.case

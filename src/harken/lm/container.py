@@ -86,7 +86,7 @@ def _header(head: bytes, path: Path) -> Header:
     try:
         values = json.loads(head.removeprefix(MAGIC).partition(b"\n")[0])
         version = int(values["format_version"])
-    except (ValueError, LookupError, TypeError, OverflowError):
+    except ValueError, LookupError, TypeError, OverflowError:
         raise HarkenError(f"{path}: it is cut short or damaged; copy or build it again") from None
     if version > FORMAT_VERSION:
         raise HarkenError(f"{path}: its format, {version}, is too new to read; upgrade Harken")

@@ -28,7 +28,7 @@ class Level:
     suffixes: Indices
 
     @classmethod
-    def of_words(cls, count: int) -> "Level":
+    def of_words(cls, count: int) -> Level:
         empty = np.zeros(count, np.int32)
         return cls(empty, np.arange(count, dtype=np.int32), empty)
 

@@ -32,7 +32,7 @@ class Listed(NamedTuple):
     log_probs: Values
     backoffs: Values
 
-    def plus(self, rows: Indices, log_prob: float) -> "Listed":
+    def plus(self, rows: Indices, log_prob: float) -> Listed:
         zeros = np.zeros(len(rows), np.float32)
         return joined([self, Listed(rows, zeros + np.float32(log_prob), zeros)])
 

@@ -76,7 +76,7 @@ def warning_of_leak(lines: Iterable[str], held: Sequence[str], source: object) -
         logger.warning(message, source, len(leaked), len(held))
 
 
-def perplexity(model: "Ngram | NeuralLm", units: Units, lines: Iterable[str]) -> Perplexity:
+def perplexity(model: Ngram | NeuralLm, units: Units, lines: Iterable[str]) -> Perplexity:
     lines = list(lines)
     sentences = list(map(words_of, lines))
     words = sum(map(len, sentences))

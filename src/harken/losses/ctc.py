@@ -27,7 +27,7 @@ def triton_ctc_loss(
     states = targets.new_full((len(targets), 2 * targets.shape[1] + 1), blank)
     states[:, 1::2] = targets
     scores = log_probs.gather(2, states[:, None].expand(-1, log_probs.shape[1], -1))
-    losses: Tensor = _PathSum.apply(scores, states, lengths, target_lengths)  # type: ignore[no-untyped-call]
+    losses: Tensor = _PathSum.apply(scores, states, lengths, target_lengths)
     return losses
 
 

@@ -56,6 +56,6 @@ def align(backend: Backend, samples: Samples, text: str) -> list[Word]:
     (log_probs,) = ctc_scorer(backend)([encode_whole(backend, samples)])
     if (frames := force_align(log_probs, units)) is None:
         return []
-    tokens = list(map(Token, units, frames, np.exp(log_probs[frames, units]).tolist()))
+    tokens = list(map(Token, units, frames, np.exp(log_probs[frames, units]).tolist(), strict=True))
     seconds = len(samples) / spec.sample_rate
     return words_of(tokens, backend.units, spec.frame_seconds, seconds)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 class Builder(NamedTuple):
     needs: tuple[set[str], ...]
     """A model must have one graph of each set."""
-    build: Callable[..., "Search[Any]"]
+    build: Callable[..., Search[Any]]
     """It takes a back end and the options."""
 
 

@@ -74,7 +74,7 @@ def refuse_fusion(options: SearchOptions) -> None:
 
 
 def fused(
-    backend: Backend, options: SearchOptions, build: Callable[["Fusion"], Search[Any]]
+    backend: Backend, options: SearchOptions, build: Callable[[Fusion], Search[Any]]
 ) -> Search[Any]:
     from harken.runtime.fusions import fusions_of
     from harken.search.second_lm import SecondLm

@@ -19,7 +19,7 @@ PAUSE_QUIET_SECONDS = 0.2
 
 
 class Piece:
-    def __init__(self, start: int, owner: "Pieces") -> None:
+    def __init__(self, start: int, owner: Pieces) -> None:
         self.start = start
         """In frames, from the start of the stream."""
         self._spec, self._context = owner.spec, owner.plan.context
@@ -105,7 +105,7 @@ class Pieces:
         plan: Plan,
         search: SegmentedSearch,
         speaker: str | None,
-        hotwords: "Hotwords | None",
+        hotwords: Hotwords | None,
         keeps_audio: bool,
     ) -> None:
         self.spec, self.plan, self.search = spec, plan, search

@@ -46,7 +46,7 @@ class Recognizer:
         self.method = self.options.method or methods_of(backend.spec.graphs)[0]
         self.final = final and Recognizer(final, final_options(self.options, backend, final))
 
-    def with_options(self, **changes: object) -> "Recognizer":
+    def with_options(self, **changes: object) -> Recognizer:
         """Another recognizer, which shares this one's weights."""
         given = self._given.model_dump(exclude_unset=True) | changes
         options = DecodingOptions.parse(given, "decoding options")
@@ -55,7 +55,7 @@ class Recognizer:
     def open_stream(
         self,
         speaker: str | None = None,
-        hotwords: "HotwordSource | Hotwords | None" = None,
+        hotwords: HotwordSource | Hotwords | None = None,
         *,
         chunk_ms: int | None = None,
         n_best: int | None = None,
@@ -148,7 +148,7 @@ class Recognizer:
     def _open(
         self,
         speaker: str | None,
-        hotwords: "Hotwords | None" = None,
+        hotwords: Hotwords | None = None,
         live: bool = False,
         chunk_ms: int | None = None,
         n_best: int | None = None,
@@ -167,7 +167,7 @@ class Recognizer:
             piece.finished = True
         return bool(drained)
 
-    def _revised(self, final: "Recognizer", drafts: Sequence[Draft]) -> list[Segment]:
+    def _revised(self, final: Recognizer, drafts: Sequence[Draft]) -> list[Segment]:
         from harken.runtime.rewording import with_final_text
 
         rate, segments = self.backend.spec.encoder.sample_rate, []

@@ -40,7 +40,7 @@ class Transcript:
     """The search over a run of frames: closed segments, for the caller to take, and an open one."""
 
     endpoints: Endpoints | None
-    hotwords: "Hotwords | None"
+    hotwords: Hotwords | None
     voice_before: Callable[[int], int]
     """The last frame before the given one in which the detector heard speech."""
     search_state: Any
@@ -77,7 +77,7 @@ class SegmentedSearch:
     def start(
         self,
         endpoints: Endpoints | None,
-        hotwords: "Hotwords | None",
+        hotwords: Hotwords | None,
         voice_before: Callable[[int], int],
     ) -> Transcript:
         return Transcript(endpoints, hotwords, voice_before, self.search.start(hotwords))

@@ -29,7 +29,7 @@ LEAST_RETRY_SECONDS = 4
 class Draft(NamedTuple):
     """A closed segment, which may still get a second model's text and the written form."""
 
-    stream: "Stream"
+    stream: Stream
     segment: Segment
     audio: Samples
 

@@ -27,7 +27,7 @@ class TransducerGraphs:
             return []
         states = np.array([history.state for history in histories])
         outputs, states = self._backend.run("predictor", np.array(units, np.int64), states)
-        return list(map(Prediction, outputs, states))
+        return list(map(Prediction, outputs, states, strict=True))
 
     def join(self, frames: Floats, predictions: Floats) -> Floats:
         (log_probs,) = self._backend.run("joiner", frames, predictions)

@@ -81,7 +81,7 @@ class Decoding:
         if log_probs is None or (frames := force_align(log_probs, units)) is None:
             steps = zip(self.attention, ended.parents, strict=False)
             frames = follow_attention([weights[parent, : self.frames] for weights, parent in steps])
-        tokens = list(map(Token, units, frames, np.exp(ended.log_probs).tolist()))
+        tokens = list(map(Token, units, frames, np.exp(ended.log_probs).tolist(), strict=False))
         return Hypothesis(tokens, ended.score, ended.fused)
 
 
@@ -101,7 +101,7 @@ class AttentionBeam:
         self, frames: Sequence[Floats], hotwords: Sequence[Hotwords | None]
     ) -> list[list[Hypothesis]]:
         fusions = map(self.fusion.favouring, hotwords)
-        decodings = list(map(Decoding, fusions, map(len, frames)))
+        decodings = list(map(Decoding, fusions, map(len, frames), strict=True))
         posteriors = self.ctc(frames) if self.ctc else []
         self._search(frames, decodings, [CtcPrefixScores(p) for p in posteriors if self.ctc_weight])
         return [
@@ -169,7 +169,7 @@ class AttentionBeam:
             self._follow([decodings[row] for row in rows], parents, units)
 
     def _follow(self, decodings: list[Decoding], parents: Integers, units: Integers) -> None:
-        moves = map(Decoding.follow, decodings, parents.tolist(), units.tolist())
+        moves = map(Decoding.follow, decodings, parents.tolist(), units.tolist(), strict=True)
         trails = self.fusion.predict([t for move in moves for t in move], units.ravel().tolist())
         for stream, decoding in enumerate(decodings):
             decoding.trails = trails[stream * units.shape[1] : (stream + 1) * units.shape[1]]
@@ -181,7 +181,7 @@ class AttentionBeam:
 
 def _largest(rows: Array, count: int) -> Integers:
     if count == 1:
-        return rows.argmax(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return rows.argmax(axis=1, keepdims=True)
     return np.argpartition(-rows, count - 1, axis=1)[:, :count]
 
 

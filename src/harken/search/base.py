@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
-State = TypeVar("State")
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Token(NamedTuple):
@@ -50,10 +48,10 @@ def only_hypothesis(tokens: list[Token]) -> list[Hypothesis]:
     return [Hypothesis(tokens, float(np.log([token.probability for token in tokens]).sum()))]
 
 
-class Search(Protocol[State]):
+class Search[State](Protocol):
     """A search holds only settings. What changes is in one state per stream."""
 
-    def start(self, hotwords: "Hotwords | None" = None) -> State:
+    def start(self, hotwords: Hotwords | None = None) -> State:
         """A stream's own hotwords take the place of the search's. A greedy one refuses them."""
 
     def advance(self, states: Sequence[State], frames: Sequence[Floats]) -> None:
@@ -66,7 +64,7 @@ class Search(Protocol[State]):
         """Each stream's final hypotheses, after any second pass: at least one, best first."""
 
 
-def pad_rows(rows: Sequence[NDArray[Scalar]]) -> NDArray[Scalar]:
+def pad_rows[Scalar: np.generic](rows: Sequence[NDArray[Scalar]]) -> NDArray[Scalar]:
     """Stack arrays that differ along their first axis, with zeros after the shorter ones."""
     padded = np.zeros((len(rows), max(map(len, rows)), *rows[0].shape[1:]), rows[0].dtype)
     for index, row in enumerate(rows):

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Generic
 
 from rapidfuzz.distance import Levenshtein
 
-from harken.search.base import Floats, Hypothesis, Search, State, Token, as_token
+from harken.search.base import Floats, Hypothesis, Search, Token, as_token
 from harken.search.hotwords import Hotwords
 from harken.search.spelling import folded, word_spans
 from harken.text.scripts import PUNCTUATION, WORD
@@ -26,7 +25,7 @@ NOISE_DOUBT, CLEAR = 0.5, 0.8
 
 
 @dataclass(frozen=True)
-class Weighed(Generic[State]):
+class Weighed[State]:
     search: Search[State]
     units: Units
     has_lm: bool

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from operator import add
 from typing import Self
 
 import numpy as np
@@ -130,7 +129,8 @@ class CtcBeam:
         predictions = [state.predictions.get(own) for own in state.prefixes["hash"].tolist()]
         added = state.fusion.ended(trails_of(state.contexts[: state.size], predictions))
         totals, ends = state.prefixes["total"].tolist(), state.prefixes["node"].tolist()
-        finals = sorted(zip(map(add, totals, added), added, ends, strict=False), reverse=True)
+        rows = zip(totals, added, ends, strict=False)
+        finals = sorted(((total + more, more, end) for total, more, end in rows), reverse=True)
         best_score, best_fused, end = finals[0]
         _, path, best = state.back_from(end, [-1])
         shared = {node: count for count, node in enumerate([-1, *path])}

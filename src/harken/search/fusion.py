@@ -167,7 +167,7 @@ NO_FUSION = Fusion()
 
 def trails_of(contexts: Array, predictions: Sequence[Prediction | None]) -> list[Trail]:
     records = contexts.view(f"V{CONTEXT.itemsize}").tolist()
-    return list(map(Trail, contexts["score"].tolist(), records, predictions))
+    return list(map(Trail, contexts["score"].tolist(), records, predictions, strict=False))
 
 
 def _with_ngram(tables: Tables, ngram: Ngram, units: Units) -> Tables:

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
-from harken.search.base import Floats, Hypothesis, Search, State, Token, best_first
+from harken.search.base import Floats, Hypothesis, Search, Token, best_first
 from harken.search.fusion import Fusion
 from harken.search.hotwords import Hotwords
 
 
-class SecondLmState(NamedTuple, Generic[State]):
+class SecondLmState[State](NamedTuple):
     first: State
     fusion: Fusion
 
 
 @dataclass(frozen=True)
-class SecondLm(Generic[State]):
+class SecondLm[State]:
     first: Search[State]
     fusion: Fusion
     share: float

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic
 
 import numpy as np
 
-from harken.search.base import Floats, Hypothesis, Search, State, Token, best_first
+from harken.search.base import Floats, Hypothesis, Search, Token, best_first
 from harken.search.hotwords import Hotwords
 from harken.search.scorers import Rescorer
 
 
 @dataclass
-class TwoPassState(Generic[State]):
+class TwoPassState[State]:
     first: State
     frames: list[Floats]
     hotwords: Hotwords | None
 
 
 @dataclass(frozen=True)
-class _FirstPass(Generic[State]):
+class _FirstPass[State]:
     """Gives the partial text, and keeps the frames for the second pass."""
 
     first: Search[State]
@@ -34,7 +33,7 @@ class _FirstPass(Generic[State]):
 
 
 @dataclass(frozen=True)
-class TwoPass(_FirstPass[State]):
+class TwoPass[State](_FirstPass[State]):
     """The second pass searches anew, so only it takes the hotwords."""
 
     second: Callable[[Sequence[Floats], Sequence[Hotwords | None]], list[list[Hypothesis]]]
@@ -48,7 +47,7 @@ class TwoPass(_FirstPass[State]):
 
 
 @dataclass(frozen=True)
-class Rescoring(_FirstPass[State]):
+class Rescoring[State](_FirstPass[State]):
     """Chooses among the first pass's hypotheses with the attention decoders."""
 
     rescorer: Rescorer
@@ -66,7 +65,9 @@ class Rescoring(_FirstPass[State]):
             frames = [np.concatenate(states[row].frames) for row in doubtful]
             scores = self.rescorer(frames, [[h.units for h in n_bests[row]] for row in doubtful])
             for row, second_pass in zip(doubtful, scores, strict=True):
-                n_bests[row] = best_first(map(self._mixed, n_bests[row], second_pass.tolist()))
+                n_bests[row] = best_first(
+                    map(self._mixed, n_bests[row], second_pass.tolist(), strict=False)
+                )
         return n_bests
 
     def _mixed(self, first: Hypothesis, second_pass: float) -> Hypothesis:

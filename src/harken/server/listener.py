@@ -16,7 +16,7 @@ def bind(host: str, port: int, access: Access, limits: Limits) -> socket.socket:
     """It does not listen yet, so that no client is left waiting while the model loads."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
-    except (socket.gaierror, UnicodeError):
+    except socket.gaierror, UnicodeError:
         raise HarkenError(f"--host: {host} is no address or known name") from None
     family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])  # IPv4 first.
     if not (ipaddress.ip_address(address[0]).is_loopback or access.api_key or access.no_auth):

@@ -33,7 +33,7 @@ def read_signal(text: str, limits: Limits) -> Start | None:
         raise Refusal("too_large", f"a text frame has over {LONGEST_MESSAGE:,} characters")
     try:
         message = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         message = None
     if not isinstance(message, dict) or message.get("signal") not in ("start", "end"):
         raise HarkenError('a text frame must be JSON: {"signal": "start"} or {"signal": "end"}')

@@ -41,7 +41,7 @@ class Units(Settings):
     @classmethod
     def learn(
         cls, texts: Iterable[str], config: UnitsConfig, normaliser: TextNormaliser = VERBATIM
-    ) -> "Units":
+    ) -> Units:
         lines = [normaliser(text) for text in texts]
         model, symbols = b"", SPECIAL_SYMBOLS
         if config.kind == "char":
@@ -84,7 +84,7 @@ class Units(Settings):
         """One word that is already normalised, with no unit for a space before it."""
         return [self._ids.get(symbol, UNKNOWN) for symbol in self._split_word(word)]
 
-    def extended(self, texts: Iterable[str]) -> "Units":
+    def extended(self, texts: Iterable[str]) -> Units:
         """With the symbols that it lacks for spelling these texts added at the end."""
         needed = {symbol for text in texts for symbol in self._split(self.normaliser(text))}
         symbols = (*self.symbols, *sorted(needed - set(self.symbols)))

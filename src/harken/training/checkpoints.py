@@ -59,7 +59,7 @@ class Checkpoints:
     def restore(self) -> dict[str, Any]:
         try:
             state: dict[str, Any] = torch.load(self._last, "cpu", weights_only=True)
-        except (RuntimeError, EOFError, pickle.UnpicklingError):
+        except RuntimeError, EOFError, pickle.UnpicklingError:
             raise HarkenError(f"{self._last}: the checkpoint is damaged") from None
         self.best = [(Score(*entry), step) for *entry, step in state["best"]]
         return state

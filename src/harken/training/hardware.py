@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import sys
 
 import torch
 
@@ -62,5 +61,5 @@ def loader_workers(config: TrainConfig, device: torch.device) -> int:
         return config.workers
     if device.type == "cpu":
         return 0  # They would take their time from the arithmetic.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     return min(max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1, 1), MAX_WORKERS)

@@ -28,7 +28,7 @@ class NetworkConfig(Settings):
     max_epochs: PositiveFloat = 20
     max_minutes: PositiveFloat = 10
 
-    def new_network(self, units: int) -> "Network":
+    def new_network(self, units: int) -> Network:
         if self.kind == "lstm":
             return LstmNetwork(units, self.width, self.layers or 2)
         return TransformerNetwork(units, self.width, self.layers or 4)

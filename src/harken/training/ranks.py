@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
 
 from harken.errors import HarkenError
 from harken.model.torch_backend import best_device
-
-Value = TypeVar("Value")
 
 # The first rank may spend hours on an audit. A rank that dies is noticed at once regardless.
 PATIENCE = timedelta(days=2)
@@ -35,7 +33,7 @@ class Ranks:
     def leads(self) -> bool:
         return self.index == 0
 
-    def share(self, items: Sequence[Value]) -> Sequence[Value]:
+    def share[Value](self, items: Sequence[Value]) -> Sequence[Value]:
         return items[self.index :: self.count]
 
     def sum(self, *numbers: float) -> list[float]:
@@ -45,7 +43,7 @@ class Ranks:
         distributed.all_reduce(totals, group=self.host_group)
         return totals.tolist()
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count
@@ -57,7 +55,7 @@ class Ranks:
         try:
             if self.leads:
                 job()
-        except (HarkenError, OSError):
+        except HarkenError, OSError:
             self.sum(1)
             raise
         if self.sum(0)[0]:
@@ -83,6 +81,7 @@ def join_ranks() -> Iterator[Ranks]:
     )
     try:
         hosts = distributed.new_group(backend="gloo", timeout=PATIENCE)
+        assert isinstance(hosts, distributed.ProcessGroup)  # Every rank is a member.
         ranks = Ranks(device, index, count, hosts)
         if not ranks.leads:
             logging.getLogger("harken").setLevel(logging.WARNING)

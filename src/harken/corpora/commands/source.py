@@ -24,7 +24,7 @@ class Source:
     rate: str | None = None
     """What the command takes the file's rate to be. Another than the header's changes the speed."""
 
-    def cut(self, start: float | None, end: float | None) -> "Source":
+    def cut(self, start: float | None, end: float | None) -> Source:
         """Times count from this source's own start."""
         origin = self.start or 0.0
         ends = [
@@ -34,12 +34,12 @@ class Source:
         last = max(round(min(ends), 6), first or 0.0) if ends else None
         return replace(self, start=first, end=last)
 
-    def side(self, channel: int) -> "Source":
+    def side(self, channel: int) -> Source:
         if self.mono and channel:
             raise HarkenError("it takes a second channel from audio that has only one left")
         return self if self.mono else replace(self, channel=channel, mono=True)
 
-    def mixed(self) -> "Source":
+    def mixed(self) -> Source:
         return replace(self, mono=True)
 
 

@@ -101,7 +101,7 @@ def _narrow(trials: Runs, chosen: Trial) -> Trial:
         trial = trials({**chosen.changes, "beam": beam})
         groups = single_utterances(len(chosen.errors))
         interval = paired_test(chosen.errors, trial.errors, chosen.words, groups).interval
-        harm = max(interval[1] if interval else math.inf, unseen_rate(chosen.words.sum()))
+        harm = max(interval[1] if interval else math.inf, unseen_rate(int(chosen.words.sum())))
         saves = trial.cpu_seconds <= (1 - LEAST_SAVING) * best.cpu_seconds
         if beam >= NARROWEST_BEAM and harm <= allowed and saves:
             best = trial

@@ -3,14 +3,12 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from harken.runtime.backend import Backend
 from harken.search.base import Array
-
-T = TypeVar("T")
 
 # A sweep of the rescoring weights also asks the decoders the same questions again.
 KEPT_GRAPHS = ("encoder", "rescore", "rescore_both")
@@ -43,7 +41,7 @@ class ReplayBackend:
         self.saved_seconds = 0.0
         """How much more CPU time this pass would have taken on the back end itself."""
 
-    def run_pass(self, decode: Callable[[Backend], T]) -> T:
+    def run_pass[T](self, decode: Callable[[Backend], T]) -> T:
         """`decode` is to start from new streams. It is called again if the replay fails it."""
         try:
             return self._run_pass(decode, self._recorded)
@@ -78,7 +76,7 @@ class ReplayBackend:
         self.saved_seconds += seconds - (time.process_time() - started)
         return outputs
 
-    def _run_pass(self, decode: Callable[[Backend], T], skips_state: bool) -> T:
+    def _run_pass[T](self, decode: Callable[[Backend], T], skips_state: bool) -> T:
         self.spec = spec = self._backend.spec
         if skips_state:
             encoder = spec.encoder.model_copy(update={"caches": ()})

@@ -36,7 +36,7 @@ class Trial(NamedTuple):
     def wer(self) -> float:
         return percent(int(self.errors.sum()), int(self.words.sum()))
 
-    def differs_only_in(self, name: str, other: "Trial") -> bool:
+    def differs_only_in(self, name: str, other: Trial) -> bool:
         return self.options.model_dump(exclude={name}) == other.options.model_dump(exclude={name})
 
 

@@ -78,7 +78,7 @@ def load_wenet(folder: Path, checkpoint: Path | None = None, language: str | Non
         _fill(model, Weights(tensors), options, rows, folder)
     except KeyError as error:
         raise HarkenError(f"{path}: it lacks {error}, which {OPTIONS_FILE} calls for") from None
-    except (IndexError, RuntimeError):
+    except IndexError, RuntimeError:
         raise HarkenError(
             f"{path}: {tensors.read[-1].rpartition('.')[0]} does not have the size that "
             f"{OPTIONS_FILE} and the units give it"

@@ -22,7 +22,7 @@ def read_statistics(path: Path, bins: int) -> tuple[Tensor, Tensor]:
             values = list(map(float, text.strip("[]").split()))
             numbers = [values[: bins + 1], values[bins + 1 :]]
         rows = torch.tensor(numbers, dtype=torch.float64).view(2, bins + 1)
-    except (HarkenError, KeyError, OverflowError, RuntimeError, TypeError, ValueError):
+    except HarkenError, KeyError, OverflowError, RuntimeError, TypeError, ValueError:
         raise HarkenError(f"{path}: it does not hold the sums of {bins} mel bins") from None
     mean, square = rows[:, :-1] / rows[0, -1]
     if not (rows[0, -1] > 0 and torch.cat([rows[0], mean, square]).float().isfinite().all()):

@@ -120,7 +120,7 @@ def backpropagate(
     """Gradients by frames, predictions, weight and bias, from the flow through (N,) nodes."""
     # The filling is the first node, which every lattice has, with nothing flowing through it.
     nodes = joiner.filled(nodes)
-    flow = Flow(*map(joiner.filled, flow, (0, 0, 0, torch.inf)))
+    flow = Flow(*map(joiner.filled, flow, (0, 0, 0, torch.inf), strict=True))
     weight = joiner.weight[0]
     transposed_weight = weight.T.contiguous()  # (H, V)
     by_frames = torch.zeros_like(joiner.frames)
