@@ -12,7 +12,7 @@ from harken.data.dataset import SpeechDataset
 from harken.manifest import read_manifest, write_manifest
 from harken.model.speech_model import SpeechModel
 from harken.nn import attention
-from harken.training.diagnosis import too_large
+from harken.training.diagnosis import exploding_gradients, too_large
 from harken.training.recipe import load_recipe
 from harken.training.train import train
 
@@ -70,6 +70,11 @@ def test_a_non_finite_loss_names_its_utterance(warnings_of, utterances, monkeypa
 def test_exploding_gradients(warnings_of):
     changes = "train.max_steps=40", "train.learning_rate=20", "train.optimizer=adamw"
     assert "exploding gradients" in warnings_of(*changes, "train.weight_decay=0")
+
+
+def test_a_slow_rise_of_the_gradient_counts_and_a_short_burst_does_not():
+    assert "rose from 12.1 to 340" in exploding_gradients([10 * 1.1**n for n in range(40)], 5)
+    assert exploding_gradients(38 * [10.0] + 2 * [1e4], 5) is None
 
 
 def test_overfitting(warnings_of):

@@ -140,7 +140,9 @@ def overfitting(history: Sequence[Record]) -> str | None:
 def exploding_gradients(norms: Sequence[float], clip: float) -> str | None:
     if len(norms) < 2 * EXPLOSION_STEPS:
         return None
-    usual = statistics.median(norms[:-EXPLOSION_STEPS])
+    # The calmest stretch, since a median of them all would follow a slow rise.
+    stretches = range(0, len(norms) - 2 * EXPLOSION_STEPS + 1, EXPLOSION_STEPS)
+    usual = min(statistics.median(norms[n : n + EXPLOSION_STEPS]) for n in stretches)
     recent = statistics.median(norms[-EXPLOSION_STEPS:])
     if recent <= EXPLOSION_FACTOR * max(usual, clip):
         return None
