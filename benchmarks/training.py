@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,9 @@ from harken.training.update import Updater
 
 UNITS, SECONDS, LABELS = 4233, 4.5, 14
 WARM_UP = 2
-# Dense, from NVIDIA's data sheet for the H100 SXM.
-PEAK_FLOPS = {"H100": {"bf16": 989e12, "fp32": 67e12}}
+# Dense, from NVIDIA's data sheets for the SXM cards.
+PEAK_FLOPS = {"bf16": 989e12, "fp32": 67e12}
+CARDS_OF_THAT_PEAK = "H100", "H200"
 
 
 def harken_step(recipe, samples, targets, device):
@@ -46,7 +48,8 @@ def harken_step(recipe, samples, targets, device):
     padded = torch.nn.functional.pad(samples, (0, model.encoder_spec().shortest_tail))
     keys, lengths = [("",)] * len(rows), rows * padded.shape[1]
     batch = Batch(keys, padded, lengths, targets, rows * LABELS, -rows, rows * samples.shape[1])
-    return lambda: update([batch], batch.labels, 1e-4)
+    batch, labels = batch.to(device), batch.labels
+    return lambda: update([batch], labels, 1e-4)
 
 
 def wenet_step(checkout, recipe, samples, targets, device):
@@ -55,6 +58,7 @@ def wenet_step(checkout, recipe, samples, targets, device):
     features, _ = FilterBank(recipe.features)(samples, lengths)
     wenet.cmvn.mean.copy_(features.mean(dim=(0, 1)))
     wenet.cmvn.istd.copy_(1 / features.std(dim=(0, 1)))
+    features = features.to(device)
     return lambda: wenet.step(list(features), list(targets))
 
 
@@ -63,12 +67,10 @@ def measure(arguments: argparse.Namespace) -> dict[str, float]:
     torch.manual_seed(0)
     device, rows = torch.device(arguments.device), round(arguments.batch_seconds[0] / SECONDS)
     settings = [f"train.precision={arguments.precision[0]}", *arguments.set]
-    recipe = load_recipe("aishell-u2pp", settings)
     samples = torch.from_numpy(np.stack(speech(rows, SECONDS)) / np.float32(32768))
-    inputs = recipe, samples, torch.randint(3, UNITS, (rows, LABELS)), device
-    step = (
-        wenet_step(arguments.wenet, *inputs) if arguments.side == "WeNet" else harken_step(*inputs)
-    )
+    inputs = samples, torch.randint(3, UNITS, (rows, LABELS)), device
+    make_step = partial(wenet_step, arguments.wenet) if arguments.side == "WeNet" else harken_step
+    step = make_step(load_recipe("aishell-u2pp", settings), *inputs)
 
     def clock() -> float:
         """A GPU runs behind its host, so it is timed over several steps."""
@@ -85,12 +87,13 @@ def measure(arguments: argparse.Namespace) -> dict[str, float]:
     found = {"rate": rows * samples.shape[1] / RATE / seconds}
     if device.type == "cpu":
         return found | {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
-    found["gigabytes"] = torch.cuda.max_memory_allocated() / 1e9
-    with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
-        step()
-    for name, peaks in PEAK_FLOPS.items():
-        if name in torch.cuda.get_device_name():
-            found["share"] = counter.get_total_flops() / seconds / peaks[arguments.precision[0]]
+    found["gigabytes"] = torch.cuda.max_memory_reserved() / 1e9  # With what CUDA graphs hold.
+    if any(card in torch.cuda.get_device_name() for card in CARDS_OF_THAT_PEAK):
+        countable = "train.compile=false", "train.cuda_graphs=false"
+        step = make_step(load_recipe("aishell-u2pp", [*settings, *countable]), *inputs)
+        with FlopCounterMode(display=False) as counter:
+            step()
+        found["share"] = counter.get_total_flops() / seconds / PEAK_FLOPS[arguments.precision[0]]
     return found
 
 

@@ -10,7 +10,7 @@ MEGABYTE = 1 << 20
 class Limits(Settings):
     """Each worker has its own."""
 
-    max_load: float = Field(0.9, ge=0, le=1)
+    max_load: float = Field(0.8, ge=0, le=1)
     """Refuse a live stream that would keep a worker busier than this. 0 turns the check off."""
     max_streams: int = Field(2000, ge=1)
     """WebSocket connections to each worker, whatever its load."""
