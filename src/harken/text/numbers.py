@@ -16,7 +16,8 @@ Rule = tuple[str, str | Callable[[re.Match[str]], str]]
 ENGLISH_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 CHINESE_DIGITS = "零一二三四五六七八九"
 LONGEST_CARDINAL = 12
-INTEGER = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)"
+IN_LAKHS = r"[1-9]\d?(?:,\d\d){1,2},\d{3}(?!\d)"
+INTEGER = rf"(?:{IN_LAKHS}|[1-9]\d{{0,2}}(?:,\d{{3}})+(?!\d)|\d+)"
 AMOUNT = rf"(?<!\d){INTEGER}(?:\.\d+)?"
 MONTH = (
     "(?:(?i:january|february|april|june|july|august|september|october|november|december)"
@@ -67,6 +68,10 @@ def _amount(written: str) -> str:
     whole, *decimals = written.replace(",", "").split(".")
     if len(whole) > LONGEST_CARDINAL or whole.startswith("0") or not whole:
         words = _digits(whole)
+    elif re.match(IN_LAKHS, written):
+        parts = {"crore": whole[:-7], "lakh": whole[-7:-5], "": whole[-5:]}
+        counts = {name: part.lstrip("0") for name, part in parts.items()}
+        words = "".join(f"{_amount(count)}{name} " for name, count in counts.items() if count)
     else:
         words = re.sub("^ thousand", " one thousand", _read(f"{int(whole):,}"))
     return words + "".join(" point " + _digits(part) for part in decimals)
@@ -132,7 +137,8 @@ RULES: dict[str, list[Rule]] = {
         (rf"{SIGN}({AMOUNT})-\1?(?={AMOUNT})", r"\2 to \1"),
         (r"(?<=\d) ?= ?(?=-?\d)", " equals "),
         (r"#(?=\d)|\bNo\. ?(?=\d)", " number "),
-        (r"(?<![^\s(])-(?=[$€£]?\d)(?<!^-)|^-(?=\d\S*$)", " minus "),
+        (rf"(?<!\d){SIGN}-(?=\d)", r" minus \1"),
+        (rf"(?<![^\s(])-(?={SIGN}?\d)(?<!^-)|^-(?=[{''.join(CURRENCIES)}]?\d\S*$)", " minus "),
         (r"\b[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])\b", lambda m: _read(m[0])),
         (  # Telephone numbers, but not a range such as 500-1000.
             r"(?:\(\d{3}\) ?|\b(?:1[-. ])?\d{3}[-. ])\d{3}[-. ]\d{4}\b|\b\d{3}-(?!\d\d00)\d{4}\b"
