@@ -9,8 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from harken.losses.transducer import joiner, kernels, loss, transducer_loss
-from harken.losses.transducer.band import most_nodes
-from harken.losses.transducer.lattice import Lattice
 
 # The interpreter's NumPy remarks on the junk in padding.
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
@@ -220,24 +218,6 @@ def test_both_sets_of_kernels_choose_the_same_band(device, bands, monkeypatch):
     exact, pruned = case.loss(), case.loss(band=3)
     assert torch.equal(*bands)
     assert (pruned > exact).all()
-
-
-@pytest.mark.parametrize("band", [None, 1, 3])
-def test_a_list_of_nodes_that_is_filled_up_changes_nothing(device, band, monkeypatch):
-    case = make_case([(9, 7), (2, 7), (5, 0)], device=device)
-    expected, listed = case.loss(band=band), loss._listed
-    monkeypatch.setattr(loss, "is_recording", lambda _: True)
-    monkeypatch.setattr(loss, "_listed", lambda mask, _: listed(mask, mask.numel()))
-    assert_agree(case, case.loss(band=band), expected)
-
-
-@pytest.mark.parametrize("band", [1, 2, 5])
-@pytest.mark.parametrize("lengths", [(9, 7), (4, 9), (1, 9), (3, 28)])
-def test_a_band_has_no_more_nodes_than_are_set_aside(bands, lengths, band):
-    case = make_case([lengths])
-    case.loss(band=band)
-    shape = Lattice(case.frame_lengths, case.target_lengths, *bands[0].shape[1:], 0.0, False)
-    assert bands[0].sum() <= most_nodes(shape, band)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -4,9 +4,10 @@ import copy
 
 import pytest
 import torch
-from runs import UNITS, random_batch, tiny
+from runs import tiny
 from torch._dynamo.testing import CompileCounter
 
+from harken.data.batch import Batch
 from harken.errors import HarkenError
 from harken.model.head import total_loss
 from harken.model.speech_model import SpeechModel
@@ -17,6 +18,20 @@ from harken.training.recipe import load_recipe
 from harken.training.update import Updater
 
 CPU = Ranks(torch.device("cpu"))
+UNITS = 12
+
+
+def random_batch(rows=4, samples=12000, labels=3):
+    lengths = samples - 500 * torch.arange(rows)
+    return Batch(
+        [(f"row{row}",) for row in range(rows)],
+        0.1 * torch.randn(rows, samples),
+        lengths,
+        torch.randint(3, UNITS, (rows, labels)),
+        labels - torch.arange(rows) % 2,
+        torch.full((rows,), -1),
+        lengths - 1000,
+    )
 
 
 def build(*changes):

@@ -39,7 +39,7 @@ class Batch(NamedTuple):
     encoded_lengths: Tensor | None = None
     context: tuple[int, ...] = ()
     """The chunk and left context that it was encoded with."""
-    progress: float | Tensor = 1.0
+    progress: float = 1.0
     """The share of training that is done."""
     warmed_up: bool = True
 

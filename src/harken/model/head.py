@@ -27,10 +27,6 @@ def total_loss(terms: dict[str, Term]) -> Tensor:
     return torch.stack([term.weight * term.value for term in terms.values()]).sum(dim=0)
 
 
-def detached(terms: dict[str, Term]) -> dict[str, Term]:
-    return {name: Term(term.weight, term.value.detach()) for name, term in terms.items()}
-
-
 class Input(NamedTuple):
     """An example of a graph's input. Axes with a name are dynamic; theirs must be 2 or more."""
 

@@ -1,7 +1,6 @@
 """Features, an encoder and its heads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,16 +18,6 @@ from harken.nn.listener import Listener
 from harken.nn.masks import Chunking
 from harken.nn.normalisation import Normaliser
 from harken.nn.stacked import StackedEncoder
-
-
-class Heard(NamedTuple):
-    """What the encoder gets of a batch. After this, the host draws and decides nothing."""
-
-    features: Tensor
-    lengths: Tensor
-    chunking: Chunking
-    encoded: bool = False
-    """The features are a frozen pretrained encoder's outputs."""
 
 
 class SpeechModel(nn.Module):
@@ -57,21 +46,8 @@ class SpeechModel(nn.Module):
         encoder = self.encoder
         return encoder.loaded.learning if isinstance(encoder, StackedEncoder) else encoder
 
-    def hear(self, batch: Batch) -> Heard:
-        if batch.encoded is not None:
-            assert batch.encoded_lengths is not None
-            chunking = Chunking.of(*batch.context)
-            return Heard(batch.encoded.float(), batch.encoded_lengths, chunking, encoded=True)
-        with torch.autocast(batch.samples.device.type, enabled=False):
-            if not self.training:
-                clean = self.clean_features(batch.samples, batch.lengths, batch.speakers)
-                return Heard(*clean, Chunking.of())
-            features, lengths = self._augmented_features(batch)
-        frames = features.shape[1] // self.encoder.stride
-        return Heard(features, lengths, self.config.chunks.draw(frames))
-
-    def loss(self, batch: Batch, heard: Heard | None = None) -> dict[str, Term]:
-        frames, lengths = self._frames(heard or self.hear(batch))
+    def loss(self, batch: Batch) -> dict[str, Term]:
+        frames, lengths = self._frames(batch)
         terms: dict[str, Term] = {}
         for head in self.heads.values():
             terms |= head.loss(frames, lengths, batch)
@@ -107,12 +83,24 @@ class SpeechModel(nn.Module):
         features, lengths = self.features(samples, lengths)
         return self._normalise(features, lengths, speakers), lengths
 
-    def _frames(self, heard: Heard) -> tuple[Tensor, Tensor]:
-        encoder, (features, lengths, chunking, encoded) = self.encoder, heard
-        state = EncoderState.empty(encoder.caches, len(features), features.device)
-        if encoded:
-            assert isinstance(encoder, StackedEncoder)
-            return encoder.above(features, lengths, state, chunking)[:2]
+    def _frames(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        encoder, device = self.encoder, batch.samples.device
+        state, chunking = (
+            EncoderState.empty(encoder.caches, len(batch.samples), device),
+            Chunking.of(),
+        )
+        if batch.encoded is not None:
+            assert isinstance(encoder, StackedEncoder) and batch.encoded_lengths is not None
+            chunking = Chunking.of(*batch.context)
+            return encoder.above(batch.encoded.float(), batch.encoded_lengths, state, chunking)[:2]
+        with torch.autocast(device.type, enabled=False):
+            if self.training:
+                features, lengths = self._augmented_features(batch)
+                chunking = self.config.chunks.draw(features.shape[1] // encoder.stride)
+            else:
+                features, lengths = self.clean_features(
+                    batch.samples, batch.lengths, batch.speakers
+                )
         frames, lengths, _ = encoder(features, lengths, state, chunking)
         return frames, lengths
 

@@ -28,13 +28,13 @@ class SpellerHead(Head):
 
     def loss(self, frames: Tensor, lengths: Tensor, batch: Batch) -> dict[str, Term]:
         config, counts = self.config, batch.target_lengths
-        sampling = config.sampling * batch.progress
+        sampling = config.sampling * batch.progress if self.training else 0.0
         keys, state = self.speller.attention.key(frames), self.speller.start(frames)
         visible = valid_positions(lengths, frames.shape[1])[:, None]
         logits: list[Tensor] = []
         alignments = []
         for tokens in decoder_inputs(batch.targets).split(1, dim=1):
-            if self.training and config.sampling and logits:
+            if sampling and logits:
                 own = sample_units(logits[-1])
                 tokens = torch.where(torch.rand_like(own.float()) < sampling, own, tokens)
             step_logits, state = self.speller(tokens, state, frames, keys, visible)

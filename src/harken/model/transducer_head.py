@@ -82,7 +82,6 @@ class TransducerHead(Head):
 
     def loss(self, frames: Tensor, lengths: Tensor, batch: Batch) -> dict[str, Term]:
         config, history = self.config, batch.targets
-        lengths = lengths.clamp(min=1)  # A row whose audio could not be read may have no frame.
         if self.training and config.sampling:
             history = self._with_guesses(history, config.sampling * batch.progress)
         losses = transducer_loss(
@@ -102,7 +101,7 @@ class TransducerHead(Head):
         return {"transducer": Term(config.weight, losses)}
 
     @torch.no_grad()
-    def _with_guesses(self, targets: Tensor, share: float | Tensor) -> Tensor:
+    def _with_guesses(self, targets: Tensor, share: float) -> Tensor:
         """Scheduled sampling, from what the joiner expects next when it hears nothing."""
         logits = self.output(self.predictions(targets)[:, :-1].tanh()).float()
         logits[..., : len(SPECIAL_SYMBOLS)] = -torch.inf

@@ -43,8 +43,8 @@ class StackedEncoder(nn.Module):
         if not self.streams:
             chunking = Chunking.of()
         seen = state.seen
-        if self.training and self.streams:  # A stream can be of any age.
-            seen = torch.randint_like(seen, POSITIONS) * (chunking.size < UNLIMITED)
+        if self.training and chunking.size < UNLIMITED:  # A stream can be of any age.
+            seen = torch.randint_like(seen, POSITIONS)
         # A mask over many chunks would add up the look-ahead layer by layer, so training has none.
         heard = chunking if self.training else chunking._replace(size=chunking.size + self.ahead)
         outputs, lengths, caches = self.below(features, lengths, state._replace(seen=seen), heard)

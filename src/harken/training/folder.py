@@ -33,15 +33,7 @@ RECIPE_FILE = "recipe.yaml"
 DATA_DIGEST_FILE = "data.sha256"
 MEASURED_FILE = Path(CHECKPOINTS_FOLDER, "measured.npy")
 # These change neither the batches nor the schedule, so they may differ when a run resumes.
-MACHINE_SETTINGS = {
-    "threads",
-    "workers",
-    "precision",
-    "compile",
-    "cuda_graphs",
-    "recompute",
-    "patience",
-}
+MACHINE_SETTINGS = {"threads", "workers", "precision", "compile", "recompute", "patience"}
 
 
 @contextmanager

@@ -51,11 +51,6 @@ def wants_compiling(config: TrainConfig, device: torch.device) -> bool:
     return runs_triton(device) if config.compile is None else config.compile
 
 
-def wants_replays(config: TrainConfig, device: torch.device) -> bool:
-    """Without Triton, the losses wait for the device, which a recording cannot do."""
-    return config.cuda_graphs and not config.recompute and runs_triton(device)
-
-
 def loader_workers(config: TrainConfig, device: torch.device) -> int:
     if config.workers is not None:
         return config.workers

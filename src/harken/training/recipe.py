@@ -70,8 +70,6 @@ class TrainConfig(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool | None = None
     """Use `torch.compile`. The default is to do so on a GPU that runs Triton."""
-    cuda_graphs: bool = True
-    """On one such GPU, and without `recompute`, replay the steps of each shape from a recording."""
     recompute: bool = False
     """Keep only each block's input for the backward pass: less memory, for more arithmetic."""
     threads: PositiveInt | None = None

@@ -14,13 +14,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from harken.data.batch import Batch
 from harken.errors import HarkenError
-from harken.model.head import Term, detached, total_loss
+from harken.model.head import Term, total_loss
 from harken.model.speech_model import SpeechModel
-from harken.training.hardware import compute_dtype, wants_replays
+from harken.training.hardware import compute_dtype
 from harken.training.optimizers import build_optimizers
 from harken.training.ranks import Ranks
 from harken.training.recipe import TrainConfig
-from harken.training.replays import Replays
 
 logger = logging.getLogger(__name__)
 
@@ -93,18 +92,12 @@ class Updater:
         self._loss: nn.Module = _Loss(model)
         self._frozen: bool | None = None
         self._parts, self._has_fitted = 1, np.zeros(3)
-        # DDP sends gradients from hooks, which a replay would not run.
-        replayed = ranks.count == 1 and wants_replays(config, ranks.device)
-        self._replays = Replays(model, self.dtype, ranks.device) if replayed else None
 
     def freeze_encoder(self, frozen: bool) -> None:
         if frozen == self._frozen:
             return
         self._frozen, self._has_fitted = frozen, np.zeros(3)
         self._model.loaded.requires_grad_(not frozen)
-        if self._replays:
-            self._replays = Replays(self._model, self.dtype, self._ranks.device)
-            self._model.zero_grad()
         if self._ranks.count > 1:  # DDP notes once which weights to wait for.
             self._loss = _Loss(self._model)
             gc.collect()  # The old wrapper's hooks last as long as it does.
@@ -127,10 +120,7 @@ class Updater:
             for group in optimizer.param_groups:
                 group["lr"] = rate * loaded_rate if group["loaded"] else rate
             optimizer.step()
-            if not self._replays:
-                optimizer.zero_grad()
-        if self._replays:
-            torch._foreach_zero_(gradients)
+            optimizer.zero_grad()
         if scaled := self.dtype == torch.float16:
             self.loss_scale *= torch.where(finite, LOSS_SCALE_GROWTH, 0.5)
         return PendingOutcome(batches, norm, terms, scaled)
@@ -147,13 +137,9 @@ class Updater:
                 found = [self._backward(part, labels, part is sends) for part in parts]
                 break
             except torch.OutOfMemoryError:
-                if not self._replays and all(len(part.keys) == 1 for part in parts):
+                if all(len(part.keys) == 1 for part in parts):
                     raise HarkenError(f"out of memory on one utterance; {LESS_MEMORY}") from None
             self._model.zero_grad()
-            if self._replays:  # Their memory is held apart from the rest.
-                self._replays = None
-                logger.warning("out of memory: steps now run without CUDA graphs")
-                continue
             self._parts *= 2
             logger.warning(
                 "out of memory: batches now go in %d parts; to train faster, %s",
@@ -170,21 +156,19 @@ class Updater:
 
     def _backward(self, batch: Batch, labels: float, sends: bool) -> dict[str, Term]:
         device, loss = self._ranks.device, self._loss
-        # DDP takes the mean over the ranks.
-        scale = self.loss_scale * (self._ranks.count / labels)
-        if self._replays:
-            return self._replays.backward(batch.to(device), scale)
         shared = loss if isinstance(loss, DistributedDataParallel) else None
         with shared.no_sync() if shared and not sends else nullcontext():
             with torch.autocast(device.type, self.dtype, self.dtype != torch.float32):
                 terms: dict[str, Term] = loss(batch.to(device))
+            # DDP takes the mean over the ranks.
+            scale = self.loss_scale * (self._ranks.count / labels)
             try:
                 (total_loss(terms).sum() * scale).backward()
             except torch.OutOfMemoryError:
                 if shared and sends:
                     raise HarkenError(f"out of memory; {LESS_MEMORY}") from None
                 raise
-        return detached(terms)
+        return {name: Term(term.weight, term.value.detach()) for name, term in terms.items()}
 
 
 def _size(batch: Batch) -> np.ndarray:

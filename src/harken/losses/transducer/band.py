@@ -34,12 +34,6 @@ def choose_band(joiner: Joiner, lattice: Lattice, band: int, kernels: Kernels) -
     return (height >= 0) & (height <= climb[:, :, None]) & ~padding
 
 
-def most_nodes(lattice: Lattice, band: int) -> int:
-    """That `choose_band` can give. A widened band has fewer than U / T + 2 nodes a frame."""
-    frames = lattice.frame_count
-    return len(lattice.frame_lengths) * max(band * frames, lattice.positions + 2 * frames)
-
-
 def _estimate(joiner: Joiner, lattice: Lattice, kernels: Kernels) -> tuple[Tensor, Tensor]:
     """Blank and label log-probabilities of all (B, T, U + 1) nodes, with a rough normaliser.
 
@@ -51,8 +45,6 @@ def _estimate(joiner: Joiner, lattice: Lattice, kernels: Kernels) -> tuple[Tenso
     grid = torch.arange(shape[0] * shape[1] * shape[2], device=joiner.frames.device).view(shape)
     # A shift common to all logits means nothing, so it must not differ from node to node.
     weight = joiner.weight - joiner.weight.mean(1, keepdim=True)
-    if weight.is_cuda and weight.dtype == torch.float32:
-        weight = weight.half()  # Enough to choose by, and tensor cores take it.
 
     # The last label is always the blank; ranking it highest makes it the shortlist's unit 0.
     rank = torch.zeros(batch, unit_count, device=grid.device).scatter_(1, joiner.labels, 1.0)

@@ -84,8 +84,7 @@ class Lattice:
             for arcs in (blank, label)
         )
         # The usual lattice ends with one more blank, which here is free.
-        last = torch.arange(len(blank), device=t.device), blanks, self.target_lengths
-        blank[last] = blank.new_zeros(())
+        blank[torch.arange(len(blank), device=t.device), blanks, self.target_lengths] = 0.0
         usual = replace(
             self, frame_lengths=blanks + 1, frame_count=len(t) + 1, delay_penalty=0, monotonic=False
         )

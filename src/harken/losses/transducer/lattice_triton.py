@@ -37,8 +37,7 @@ def log_add(first: tl.tensor, second: tl.tensor) -> tl.tensor:
     larger = tl.where(first > second, first, second)
     smaller = tl.where(first > second, second, first)
     shift = tl.where(larger == -float("inf"), 0.0, larger)  # -inf minus -inf would be NaN
-    # What is added is below 1, so fp32 holds it well, and most GPUs are slow at fp64.
-    return larger + tl.log(1.0 + tl.exp((smaller - shift).to(tl.float32)))
+    return larger + tl.log(1.0 + tl.exp(smaller - shift))
 
 
 @triton.jit

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from harken.losses.devices import is_recording
 from harken.losses.transducer import checks, kernels
-from harken.losses.transducer.band import choose_band, most_nodes
+from harken.losses.transducer.band import choose_band
 from harken.losses.transducer.joiner import Flow, Joiner, backpropagate
 from harken.losses.transducer.lattice import Lattice
 
@@ -56,12 +55,11 @@ def transducer_loss(
     (batch, frame_count, _), positions = frames.shape, predictions.shape[1]
     weight, unit_count = output.weight, len(output.weight)
     checks.check_options(unit_count, blank, band, delay_penalty)
-    if not is_recording(frames.device):
-        checks.check_lengths("frame_lengths", frame_lengths, batch, 1, frame_count)
-        checks.check_lengths("target_lengths", target_lengths, batch, 0, positions - 1)
-        checks.check_labels(targets, target_lengths, unit_count, blank)
-        if monotonic and (target_lengths.cpu() > frame_lengths.cpu()).any():
-            raise ValueError("a monotonic transducer needs at least as many frames as labels")
+    checks.check_lengths("frame_lengths", frame_lengths, batch, 1, frame_count)
+    checks.check_lengths("target_lengths", target_lengths, batch, 0, positions - 1)
+    checks.check_labels(targets, target_lengths, unit_count, blank)
+    if monotonic and (target_lengths.cpu() > frame_lengths.cpu()).any():
+        raise ValueError("a monotonic transducer needs at least as many frames as labels")
 
     targets, frame_lengths, target_lengths = (
         tensor.to(frames.device, torch.long).contiguous()
@@ -93,13 +91,6 @@ def _current(device: torch.device) -> AbstractContextManager[object]:
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
-def _listed(included: Tensor, most: int | None) -> Tensor:
-    """The nodes of a mask. Counting them would wait for a GPU, so given the `most` that there can
-    be, the list is filled up with node 0, which every lattice has."""
-    mask = included.flatten()
-    return (mask.nonzero() if most is None else mask.nonzero_static(size=most, fill_value=0))[:, 0]
-
-
 class _FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -120,11 +111,9 @@ class _FusedLoss(torch.autograd.Function):
         with _current(frames.device), torch.autocast(frames.device.type, enabled=False):
             if band is None or band >= lattice.positions:
                 included = lattice.unpadded()
-                most = included.numel() if is_recording(frames.device) else None
             else:
                 included = choose_band(joiner, lattice, band, chosen)
-                most = most_nodes(lattice, band) if frames.is_cuda else None
-            nodes = _listed(included, most)
+            nodes = included.flatten().nonzero()[:, 0]
             scores = chosen.score(joiner, nodes[None])
             arcs = frames.new_full((2, included.numel()), -torch.inf)
             arcs.index_copy_(1, nodes, torch.cat([scores.blank, scores.label]))
@@ -132,10 +121,8 @@ class _FusedLoss(torch.autograd.Function):
             posterior = lattice.posterior(blank_arcs, label_arcs, chosen.recursions)
 
         blank_use, label_use = posterior.blank.take(nodes), posterior.label.take(nodes)
-        for use in (blank_use, label_use):
-            use[1:].masked_fill_(nodes[1:] == 0, 0.0)
         ctx.save_for_backward(*tensors, nodes, blank_use, label_use, scores.normaliser[0])
-        ctx.blank, ctx.kernels, ctx.sifts = blank, chosen, most is None
+        ctx.blank, ctx.kernels = blank, chosen
         return -posterior.log_likelihood
 
     @staticmethod
@@ -144,15 +131,19 @@ class _FusedLoss(torch.autograd.Function):
         frames, predictions, weight, bias, labels, *per_node = ctx.saved_tensors
         joiner = Joiner(frames, predictions, weight, bias, labels, ctx.blank)
         nodes, blank_use, label_use, normaliser = per_node
-        if ctx.sifts:
-            # A node's gradient is proportional to the share of alignments through it, which for
-            # most is below rounding error. NaN is not negligible: a loss scaler has to see it.
-            negligible = blank_use + label_use < torch.finfo(frames.dtype).eps
-            kept = (~negligible).nonzero()[:, 0]
-            nodes, blank_use, label_use, normaliser = (part[kept] for part in per_node)
+        # A node's gradient is proportional to the share of alignments through it, which for most
+        # is below rounding error. NaN is not negligible: a loss scaler has to see it.
+        negligible = blank_use + label_use < torch.finfo(frames.dtype).eps
+        kept = (~negligible).nonzero()[:, 0]
+        nodes = nodes[kept]
         _, prediction_rows = joiner.rows(nodes)
         scale = upstream[prediction_rows // predictions.shape[1]]
-        flow = Flow(blank_use * scale, label_use * scale, labels.take(prediction_rows), normaliser)
+        flow = Flow(
+            blank_use[kept] * scale,
+            label_use[kept] * scale,
+            labels.take(prediction_rows),
+            normaliser[kept],
+        )
         with _current(frames.device), torch.autocast(frames.device.type, enabled=False):
             gradients = backpropagate(joiner, nodes, flow, ctx.kernels.logit_gradient)
         return *gradients, None, None, None, None, None
