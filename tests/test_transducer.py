@@ -168,6 +168,14 @@ def test_the_delay_penalty_starts_after_warm_up():
     assert loss_of(head.eval(), frames, [3, 3]) == expected
 
 
+def test_a_row_without_frames_is_scored_on_one_of_padding():
+    head, frames = make(dropout=0)[0], torch.tensor(random_frames(0, 2)).expand(2, -1, -1)
+    none = torch.zeros(2, dtype=torch.long)
+    batch = Batch([], frames, none, none[:, None], none, none)
+    empty, single = head.loss(frames, torch.tensor([0, 1]), batch)["transducer"].value
+    assert empty == single > 0
+
+
 def test_scheduled_sampling_grows_from_nothing():
     frames, head = random_frames(0, 9), make(dropout=0, sampling=1)[0]
     expected = loss_of(head, frames, [1, 1, 1])

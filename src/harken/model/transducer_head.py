@@ -82,6 +82,7 @@ class TransducerHead(Head):
 
     def loss(self, frames: Tensor, lengths: Tensor, batch: Batch) -> dict[str, Term]:
         config, history = self.config, batch.targets
+        lengths = lengths.clamp(min=1)  # A row whose audio could not be read may have no frame.
         if self.training and config.sampling:
             history = self._with_guesses(history, config.sampling * batch.progress)
         losses = transducer_loss(
