@@ -87,11 +87,9 @@ def measure(arguments: argparse.Namespace) -> dict[str, float]:
     found = {"rate": rows * samples.shape[1] / RATE / seconds}
     if device.type == "cpu":
         return found | {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
-    found["gigabytes"] = torch.cuda.max_memory_reserved() / 1e9  # With what CUDA graphs hold.
+    found["gigabytes"] = torch.cuda.max_memory_reserved() / 1e9
     if any(card in torch.cuda.get_device_name() for card in CARDS_OF_THAT_PEAK):
-        countable = "train.compile=false", "train.cuda_graphs=false"
-        step = make_step(load_recipe("aishell-u2pp", [*settings, *countable]), *inputs)
-        with FlopCounterMode(display=False) as counter:
+        with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
             step()
         found["share"] = counter.get_total_flops() / seconds / PEAK_FLOPS[arguments.precision[0]]
     return found
