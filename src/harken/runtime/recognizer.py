@@ -1,7 +1,6 @@
 """The one recognizer, for the Python API, the command line, evaluation and the server."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -18,9 +17,7 @@ from harken.runtime.recordings import Audio, OnDecoded, decode_recordings
 from harken.runtime.result import Result, Segment
 from harken.runtime.segments import SegmentedSearch
 from harken.runtime.stream import Draft, Stream
-
-if TYPE_CHECKING:
-    from harken.search.hotwords import Hotwords, HotwordSource
+from harken.search.hotwords import Hotwords, HotwordSource, compile_hotwords
 
 __all__ = ["Audio", "Recognizer"]
 
@@ -69,8 +66,6 @@ class Recognizer:
         check_chunks(self.backend, chunk_ms)
         if hotwords is None:
             return self._open(speaker, None, live, chunk_ms, n_best)
-        from harken.search.hotwords import Hotwords, compile_hotwords
-
         if isinstance(hotwords, Iterator):
             hotwords = list(hotwords)
         compiled = compile_hotwords(hotwords, self.backend.units)
