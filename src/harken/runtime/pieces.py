@@ -1,7 +1,6 @@
 """A stream's audio as pieces, which the encoder takes one by one with no memory of the last."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,7 @@ from harken.runtime.encoding import Context, EncoderInput, full_context, quiet_c
 from harken.runtime.gate import OpenGate, Passage, VoiceGate
 from harken.runtime.plan import Plan
 from harken.runtime.segments import Closed, SegmentedSearch
-
-if TYPE_CHECKING:
-    from harken.search.hotwords import Hotwords
+from harken.search.hotwords import Hotwords
 
 PAUSE_QUIET_SECONDS = 0.2
 

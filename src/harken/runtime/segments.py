@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from harken.search.base import Floats, Hypothesis, Search, Token
-
-if TYPE_CHECKING:
-    from harken.search.hotwords import Hotwords
+from harken.search.hotwords import Hotwords
 
 
 class Endpoints(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,8 @@ from harken.runtime.pieces import Piece, Pieces
 from harken.runtime.result import Alternative, Result, Segment
 from harken.runtime.words import words_of
 from harken.search.base import Hypothesis, Token
+from harken.search.hotwords import Hotwords
 from harken.text.units import Units
-
-if TYPE_CHECKING:
-    from harken.search.hotwords import Hotwords
 
 # Of one stream, in one step. More would keep the other streams waiting.
 PIECES_A_STEP = 8
